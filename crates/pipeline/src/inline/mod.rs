@@ -1,0 +1,5 @@
+//! Inlining by what SROA will save.
+
+mod decision;
+
+pub use decision::{CallDecision, CallReport};

@@ -1,0 +1,59 @@
+//! What the embedder knows about the functions that a function calls.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::{FuncRef, Function};
+
+/// A source of facts about callees, for [`Sroa::run_with`](crate::Sroa::run_with).
+pub trait Callees {
+    /// What is known of `callee`, as `func` refers to it.
+    fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_>;
+}
+
+/// Knows nothing beyond the names that CLIF itself carries.
+impl Callees for () {
+    fn describe(&self, _: &Function, _: FuncRef) -> Callee<'_> {
+        Callee::default()
+    }
+}
+
+/// Facts about one callee. The default knows nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Callee<'a> {
+    /// Its symbol, by which `memcpy`, `setjmp` and their kin are recognised.
+    pub name: Option<&'a str>,
+    /// The embedder compiles it, so it is no function of the C library, whatever its name.
+    pub defined: bool,
+    /// What it does with the pointers that it is given.
+    pub summary: Option<&'a Summary>,
+}
+
+/// What a function does with each of its parameters, if that parameter is a pointer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// One entry for each parameter. Missing entries count as captured.
+    pub params: Vec<PointerUse>,
+}
+
+/// What a function does with one pointer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PointerUse {
+    /// Anything: the pointer may be kept, returned or examined as a number.
+    Captured,
+    /// The pointer is only dereferenced, and only until the call ends.
+    ///
+    /// Ranges are in bytes from the pointer; [`PointerUse::ANY`] stands for "somewhere".
+    Borrowed {
+        /// The bytes that may be read.
+        reads: Range<i64>,
+        /// The bytes that may be written.
+        writes: Range<i64>,
+    },
+}
+
+impl PointerUse {
+    /// Every byte of the object that the pointer points into.
+    pub const ANY: Range<i64> = i64::MIN..i64::MAX;
+    /// No byte.
+    pub const NONE: Range<i64> = 0..0;
+}

@@ -1,0 +1,46 @@
+//! What a frontend can set.
+
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{StackSlot, ValueLabel};
+
+/// Settings of the pass. Start from [`Options::default`] and change fields.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Slots of more bytes than this are not cut into partitions.
+    pub max_slot_size: u32,
+    /// Slots that would need more partitions than this stay in memory.
+    pub max_partitions: u32,
+    /// The cheapest tier: promote only slots that are always accessed whole and as one type.
+    pub promote_only: bool,
+    /// Keep a slot in registers until its address escapes.
+    pub partial_escape: bool,
+    /// Shrink the slots that remain, and let them share space.
+    pub pack_frame: bool,
+    /// Slots that stay exactly as they are, such as C's `volatile` locals.
+    pub pinned: Vec<StackSlot>,
+    /// For bisection: touch only the first so many slots of the function.
+    pub slot_limit: Option<u32>,
+    /// Fill [`Report::slots`](crate::Report::slots).
+    pub remarks: bool,
+    /// Label each promoted byte range, counting up from this label, and fill
+    /// [`Report::pieces`](crate::Report::pieces). Bytes without a label stay at their offset in
+    /// their slot.
+    pub first_debug_label: Option<ValueLabel>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            max_slot_size: 4096,
+            max_partitions: 128,
+            promote_only: false,
+            partial_escape: true,
+            pack_frame: true,
+            pinned: Vec::new(),
+            slot_limit: None,
+            remarks: false,
+            first_debug_label: None,
+        }
+    }
+}

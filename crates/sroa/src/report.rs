@@ -1,0 +1,244 @@
+//! What the pass tells about its work.
+
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::{AddAssign, Range};
+use cranelift_codegen::ir::{Inst, StackSlot, Type, ValueLabel};
+
+/// The result of the pass on one function.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Counts, which are always kept.
+    pub stats: Stats,
+    /// One entry for each slot, in order, if [`Options::remarks`](crate::Options::remarks) is set.
+    pub slots: Vec<SlotReport>,
+    /// Where promoted bytes went, if
+    /// [`Options::first_debug_label`](crate::Options::first_debug_label) is set.
+    pub pieces: Vec<DebugPiece>,
+}
+
+/// Counts for one function; add them up for a program.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Slots that took frame space before the pass.
+    pub slots_before: u64,
+    /// Slots that still do.
+    pub slots_after: u64,
+    /// Bytes in slots before the pass.
+    pub bytes_before: u64,
+    /// Bytes in slots after it.
+    pub bytes_after: u64,
+    /// How many times the function was analysed.
+    pub rounds: u64,
+    transforms: [u64; Transform::ALL.len()],
+}
+
+impl Stats {
+    /// How often `transform` was applied.
+    pub fn count(&self, transform: Transform) -> u64 {
+        self.transforms[transform as usize]
+    }
+
+    pub(crate) fn record(&mut self, transform: Transform) {
+        self.transforms[transform as usize] += 1;
+    }
+}
+
+impl AddAssign<&Stats> for Stats {
+    fn add_assign(&mut self, other: &Stats) {
+        self.slots_before += other.slots_before;
+        self.slots_after += other.slots_after;
+        self.bytes_before += other.bytes_before;
+        self.bytes_after += other.bytes_after;
+        self.rounds += other.rounds;
+        for (sum, count) in self.transforms.iter_mut().zip(other.transforms) {
+            *sum += count;
+        }
+    }
+}
+
+/// Declares an enum whose variants have a stable name and a sentence, which is their doc too.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $enum:ident { $($variant:ident = $name:literal: $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum $enum {
+            $(#[doc = $text] $variant,)*
+        }
+
+        impl $enum {
+            /// Every variant.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// A short name for tables and JSON.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+
+        impl fmt::Display for $enum {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(match self {
+                    $(Self::$variant => $text,)*
+                })
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// Something that the pass does.
+    Transform {
+        Load = "load": "a load became an SSA value",
+        Store = "store": "a store became an SSA definition",
+        Copy = "copy": "a `memcpy` or `memmove` was taken apart",
+        Fill = "fill": "a `memset` was taken apart",
+        BlockParam = "block-param": "a partition became a block parameter",
+        Extract = "extract": "bytes were taken out of a wider value",
+        Combine = "combine": "narrower values were joined into an integer",
+        Lanes = "lanes": "bytes moved through vector lanes",
+        ByteSwap = "byte-swap": "a value changed its byte order",
+        SplitLoad = "split-load": "a wide load from memory was cut into fields",
+        FoldAddress = "fold-address": "a comparison or difference of addresses became a constant",
+        SelectAccess = "select-access": "an access through a chosen address became a `select`",
+        BranchAccess = "branch-access": "an access through a chosen address became a branch",
+        DeadStore = "dead-store": "a write to bytes that are never read was removed",
+        ForwardSource = "forward-source": "a copied slot is read from its source",
+        PartOfSlot = "part-of-slot": "part of a slot was promoted and the rest stayed",
+        PartialEscape = "partial-escape": "a slot is in registers until its address escapes",
+        WriteBack = "write-back": "a partition was stored for someone else to see",
+        ReadBack = "read-back": "a partition was loaded after someone else wrote it",
+        ShrinkSlot = "shrink-slot": "a slot shrank to the bytes in use",
+        ShareSlot = "share-slot": "a slot shares the space of another",
+    }
+}
+
+named_enum! {
+    /// Why a slot stays in memory.
+    Reason {
+        Pinned = "pinned": "it is pinned",
+        Keyed = "keyed": "it has a key, by which a debugger finds it",
+        DebugTag = "debug-tag": "a debug tag names it",
+        StackMap = "stack-map": "a stack map names it",
+        Atomic = "atomic": "it has an atomic access",
+        OutOfBounds = "out-of-bounds": "an access is out of bounds",
+        ReturnsTwice = "returns-twice": "the function makes a call that may return twice",
+        PassedToCall = "passed-to-call": "its address is passed to a call",
+        AddressStored = "address-stored": "its address is stored in memory",
+        AddressChosen = "address-chosen": "its address is merged with other values",
+        AddressUsed = "address-used": "its address is used as a number",
+        LentToCall = "lent-to-call": "a callee reads or writes it",
+        RunTimeOffset = "run-time-offset": "it is accessed at an offset known only at run time",
+        RunTimeLength = "run-time-length": "a copy or fill has a length known only at run time",
+        UnsupportedType = "unsupported-type": "the target cannot take this type apart in registers",
+        TooLarge = "too-large": "it is larger than the limit on slot size",
+        TooManyPartitions = "too-many-partitions": "it needs more partitions than the limit",
+        CheaperInMemory = "cheaper-in-memory": "copying it in memory is cheaper",
+        NotScalar = "not-scalar": "it is not one scalar, and only those are promoted in this mode",
+        OverBudget = "over-budget": "promoting it would exceed the work budget",
+        SlotLimit = "slot-limit": "it is past the bisection limit",
+    }
+}
+
+named_enum! {
+    /// What became of a slot or of a partition.
+    Fate {
+        Promoted = "promoted": "it lives in SSA values and takes no frame space",
+        Removed = "removed": "it is never read, and is gone",
+        Forwarded = "forwarded": "it is read from the memory that it was copied from",
+        Partial = "partial": "some accesses became SSA values, and it keeps frame space",
+        Memory = "memory": "it stays in memory",
+    }
+}
+
+named_enum! {
+    /// How an instruction uses a slot.
+    SliceKind {
+        Load = "load": "a load",
+        Store = "store": "a store",
+        CopyFrom = "copy-from": "the source of a copy",
+        CopyTo = "copy-to": "the destination of a copy",
+        Fill = "fill": "a `memset`",
+        Lend = "lend": "an access that must go through memory",
+        Escape = "escape": "the address escapes",
+    }
+}
+
+/// The story of one slot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SlotReport {
+    /// The slot.
+    pub slot: StackSlot,
+    /// Its size before the pass.
+    pub size: u32,
+    /// What became of it.
+    pub fate: Fate,
+    /// Why it stays, if its fate is [`Fate::Partial`] or [`Fate::Memory`].
+    pub remark: Option<Remark>,
+    /// How many of its loads, stores, copies and fills still go to memory.
+    pub accesses_left: u32,
+    /// Its uses.
+    pub slices: Vec<Slice>,
+    /// How it was cut, by rising offset. Empty if it was not cut.
+    pub partitions: Vec<Partition>,
+    /// The slot whose space it now shares.
+    pub shares: Option<StackSlot>,
+}
+
+/// Why a slot stays in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The cause.
+    pub reason: Reason,
+    /// The instruction of the input that causes it; `None` if the declaration or an option does.
+    pub inst: Option<Inst>,
+}
+
+/// One use of a range of a slot's bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Slice {
+    /// The bytes.
+    pub bytes: Range<u32>,
+    /// How they are used.
+    pub kind: SliceKind,
+    /// The type in memory, for a load or store.
+    pub ty: Option<Type>,
+    /// The instruction of the input.
+    pub inst: Inst,
+}
+
+/// A range of a slot's bytes that is promoted, or kept, as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Partition {
+    /// The bytes.
+    pub bytes: Range<u32>,
+    /// The type that carries them in a register, unless they stay in memory.
+    pub ty: Option<Type>,
+    /// What became of them.
+    pub fate: Fate,
+}
+
+/// A promoted range of a slot, for a DWARF piece.
+///
+/// The label's value, stored in the target's byte order, gives the bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DebugPiece {
+    /// The slot.
+    pub slot: StackSlot,
+    /// The bytes.
+    pub bytes: Range<u32>,
+    /// The type of the label's values.
+    pub ty: Type,
+    /// The key into the compiled code's `value_labels_ranges`.
+    pub label: ValueLabel,
+}
