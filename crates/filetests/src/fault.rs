@@ -1,0 +1,98 @@
+//! Errors that belong to one function of a file, and panics as errors.
+
+use anyhow::{Result, anyhow};
+use cranelift_codegen::CodegenError;
+use cranelift_codegen::ir::UserFuncName;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::verifier::VerifierErrors;
+use std::cell::Cell;
+use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+/// An error in one function, which [`ClifFile::locate`](crate::ClifFile::locate) gives a line.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    /// The function's position in its file.
+    pub index: usize,
+    pub name: UserFuncName,
+    pub entity: AnyEntity,
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// Does `work` on the function at `index` of a file, and blames that function for an error or a
+/// panic, so that [`ClifFile::locate`](crate::ClifFile::locate) can give its line.
+pub fn in_function<T>(
+    index: usize,
+    name: &UserFuncName,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    catch_panic(work).flatten().map_err(|error| {
+        let verifier_errors = match error.downcast_ref() {
+            Some(CodegenError::Verifier(errors)) => Some(errors),
+            _ => error.downcast_ref::<VerifierErrors>(),
+        };
+        let (entity, message) = match verifier_errors.and_then(|errors| errors.0.first()) {
+            Some(first) => (first.location, first.to_string()),
+            None => (AnyEntity::Function, format!("{error:#}")),
+        };
+        anyhow!(Fault {
+            index,
+            name: name.clone(),
+            entity,
+            message,
+        })
+    })
+}
+
+/// A panic that [`catch_panic`] caught.
+#[derive(Debug, Default)]
+pub(crate) struct Panic {
+    /// The file and line that panicked.
+    pub place: String,
+    pub message: String,
+}
+
+impl fmt::Display for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "internal error at {}: {}", self.place, self.message)
+    }
+}
+
+impl std::error::Error for Panic {}
+
+thread_local! {
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+    static CAUGHT: Cell<Option<Panic>> = const { Cell::new(None) };
+}
+
+/// Turns a panic in `work` into an error, and prints nothing.
+///
+/// Cranelift panics on some functions that parse, and on some that verify.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !CATCHING.get() {
+                return print(info);
+            }
+            CAUGHT.set(Some(Panic {
+                place: info.location().map(|l| l.to_string()).unwrap_or_default(),
+                message: info.payload_as_str().unwrap_or_default().to_owned(),
+            }));
+        }));
+    });
+    let outer = CATCHING.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(outer);
+    result.map_err(|_| anyhow!(CAUGHT.take().unwrap_or_default()))
+}

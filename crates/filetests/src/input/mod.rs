@@ -1,0 +1,13 @@
+//! From bytes to functions, with a file and a line in every error.
+
+mod file;
+mod limits;
+mod old_syntax;
+mod run_line;
+mod source;
+
+pub use file::ClifFile;
+pub use run_line::RunLine;
+pub(crate) use run_line::is_run_line;
+pub use source::Source;
+pub(crate) use source::{SyntaxError, split_comment};

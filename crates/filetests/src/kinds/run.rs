@@ -1,0 +1,80 @@
+//! `test run` and `test interpret`: each run line, without our passes and then with them.
+
+use super::check::Check;
+use super::transform::prepared;
+use crate::runner::Event;
+use crate::{Executable, Interpreter, PassOptions, RunLine, target};
+use anyhow::{Error, Result};
+use cranelift_codegen::data_value::{DataValue, DisplayDataValues};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_reader::RunCommand;
+use std::collections::HashSet;
+
+pub(super) fn compiled(check: &Check, isa: &dyn TargetIsa, passes: &PassOptions) -> Result<()> {
+    check.file.verify_for(isa.into())?;
+    both_ways(check, isa, passes, |functions| {
+        let mut code = Executable::new(functions, isa, &[])?;
+        // SAFETY: this process exists to run the file's code, and the runner reports its death.
+        Ok(move |index, args: &[DataValue]| unsafe { code.call(index, args) })
+    })
+}
+
+pub(super) fn interpreted(check: &Check, passes: &PassOptions) -> Result<()> {
+    // The interpreter has the host's pointers and byte order, so the pass must assume those.
+    let isa = target::host(&check.file.flags)?;
+    check.file.verify_for((&*isa).into())?;
+    both_ways(check, &*isa, passes, |functions| {
+        let interpreter = Interpreter::new(functions)?;
+        Ok(move |index, args: &[DataValue]| interpreter.call(index, args))
+    })
+}
+
+/// `load` makes something that calls the function at an index.
+fn both_ways<Call: FnMut(usize, &[DataValue]) -> Result<Vec<DataValue>>>(
+    check: &Check,
+    isa: &dyn TargetIsa,
+    passes: &PassOptions,
+    load: impl Fn(Vec<Function>) -> Result<Call>,
+) -> Result<()> {
+    let lines = check.file.run_lines()?;
+    let mut printed = HashSet::new();
+    let mut run_all = |check: &Check, functions, note: &str| {
+        let mut call = check.whole_file(|| load(functions))?;
+        for line in &lines {
+            check.step(line.function, line.line, true, || {
+                if let Some(text) = run_line(line, &mut call)?
+                    && printed.insert((line.line, text.clone()))
+                {
+                    Event::Output(format!("{text}{note}\n")).send();
+                }
+                Ok(())
+            });
+        }
+        Some(())
+    };
+
+    let stock = check.titled("without SROA");
+    if run_all(&stock, check.file.functions.clone(), "").is_some() {
+        let check = check.titled("with SROA");
+        if let Some((functions, _)) = prepared(&check, isa, passes) {
+            run_all(&check, functions, " (with SROA)");
+        }
+    }
+    Ok(())
+}
+
+/// Returns the text of a `; print:` line.
+fn run_line(
+    line: &RunLine,
+    call: &mut impl FnMut(usize, &[DataValue]) -> Result<Vec<DataValue>>,
+) -> Result<Option<String>> {
+    let (RunCommand::Print(invocation) | RunCommand::Run(invocation, ..)) = &line.command;
+    let results = call(line.function, &invocation.args)?;
+    if let RunCommand::Print(_) = line.command {
+        let results = DisplayDataValues(&results);
+        return Ok(Some(format!("{invocation} -> {results}")));
+    }
+    line.command.run(|_, _| Ok(results)).map_err(Error::msg)?;
+    Ok(None)
+}

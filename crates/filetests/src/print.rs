@@ -1,0 +1,71 @@
+//! Printing CLIF that the reader takes back.
+
+use crate::input::is_run_line;
+use crate::{ClifFile, in_function};
+use anyhow::Result;
+use cranelift_codegen::ir::Function;
+use rayon::prelude::*;
+
+/// The text of `func`. Unlike its `Display`, this spells dynamic vector types as the reader does.
+pub fn print_function(func: &Function) -> String {
+    let mut text = func.to_string();
+    let mut declarations = String::from("{\n");
+    for (name, data) in &func.dfg.dynamic_types {
+        declarations += &format!(
+            "    {name} = {}*{}\n",
+            data.base_vector_ty, data.dynamic_scale
+        );
+        if let Some(ty) = data.concrete() {
+            text = text.replace(&format!(".{ty}"), &format!(".{name}"));
+        }
+    }
+    text.replacen("{\n", &declarations, 1)
+}
+
+/// The text of `file` with `functions` in place of its own: its header, and each function with
+/// its run lines.
+///
+/// `keep_target` says for the index of each `target` line whether the functions are right for that
+/// target. The other lines become comments.
+pub fn print_file(
+    file: &ClifFile,
+    functions: &[Function],
+    keep_target: impl Fn(usize) -> bool,
+) -> Result<String> {
+    let bodies: Vec<Result<String>> = (functions.par_iter().zip(&file.details).enumerate())
+        .map(|(index, (func, details))| {
+            let mut text = in_function(index, &func.name, || Ok(print_function(func)))?;
+            for comment in details.comments.iter().filter(|c| is_run_line(c.text)) {
+                text.extend([comment.text.trim_end(), "\n"]);
+            }
+            Ok(text)
+        })
+        .collect();
+    let bodies: Result<Vec<_>> = bodies.into_iter().collect();
+    let bodies = bodies.map_err(|error| file.locate(error))?;
+    Ok(header(file, keep_target) + &bodies.join("\n"))
+}
+
+fn header(file: &ClifFile, keep_target: impl Fn(usize) -> bool) -> String {
+    let mut targets_seen = 0;
+    let mut header = String::new();
+    for number in 1..file.function_line(0) {
+        let line = file.source.line(number);
+        let keep = match line.split_whitespace().next() {
+            Some("target") => {
+                targets_seen += 1;
+                keep_target(targets_seen - 1)
+            }
+            // The reader refuses a `set` line that comes after the last `target` line.
+            Some("set") => {
+                file.targets.is_empty() || (targets_seen..file.targets.len()).any(&keep_target)
+            }
+            _ => true,
+        };
+        if !keep {
+            header += ";; The functions were not rewritten for: ";
+        }
+        header.extend([line, "\n"]);
+    }
+    header
+}

@@ -1,0 +1,6 @@
+//! One module for each command, or for each family of them.
+
+pub mod compile;
+pub mod print;
+pub mod sroa;
+pub mod test;

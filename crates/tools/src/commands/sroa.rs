@@ -1,0 +1,108 @@
+//! `sroa`.
+
+use crate::console;
+use crate::facts::Facts;
+use anyhow::Result;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, prepare, print_file, target};
+use cranelift_sroa_pipeline::Outcome;
+use std::path::{Path, PathBuf};
+
+/// Replace stack slots by SSA values, and print the rewritten file
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  clif-util sroa program.clif
+  clif-util sroa program.clif --inline -o rewritten.clif --json
+  clif-util sroa program.clif --explain --pin %main:ss0")]
+pub struct Args {
+    /// A CLIF file, or `-` for standard input
+    file: PathBuf,
+
+    /// Write the rewritten file here
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Print what became of each slot and call, and why, in place of the file
+    #[arg(long)]
+    explain: bool,
+
+    /// Print statistics and the facts of `--explain` as JSON, in place of the file
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    passes: PassOptions,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let source = Source::read(&args.file)?;
+    let spinner = console::spinner("Rewriting");
+    let file = source.parse()?;
+    let isa = target::of_file(&file)?;
+    let (functions, outcomes) = rewrite(&file, &*isa, &args.passes)?;
+
+    let facts = if args.explain || args.json {
+        // Remarks cost time, so they come from a second run and `pass_seconds` from the first.
+        let mut passes = args.passes.clone();
+        passes.remarks = true;
+        let (_, remarked) = rewrite(&file, &*isa, &passes)?;
+        let time = outcomes.iter().map(|outcome| outcome.time).sum();
+        Some(Facts::gather(&file, &remarked, time))
+    } else {
+        None
+    };
+
+    let standard_output = facts.is_none().then_some(Path::new("-"));
+    if let Some(path) = args.output.as_deref().or(standard_output) {
+        let fits = targets_that_fit(&file, &*isa, &functions, &args.passes);
+        let text = print_file(&file, &functions, |index| fits[index])?;
+        spinner.finish_and_clear();
+        if fits.contains(&false) {
+            console::warning(&format!(
+                "{}: rewritten for {}; `target` lines that need other code are now comments",
+                source.name(),
+                isa.triple().architecture
+            ));
+        }
+        console::write(path, text.as_bytes())?;
+    }
+    drop(spinner);
+
+    match facts {
+        Some(facts) if args.json => console::print(serde_json::to_string(&facts)? + "\n")?,
+        Some(facts) => crate::explain::print(&facts, &source)?,
+        None => {}
+    }
+    Ok(())
+}
+
+fn rewrite(
+    file: &ClifFile,
+    isa: &dyn TargetIsa,
+    passes: &PassOptions,
+) -> Result<(Vec<Function>, Vec<Outcome>)> {
+    let mut functions = file.functions.clone();
+    let outcomes = prepare(&mut functions, isa, passes).map_err(|error| file.locate(error))?;
+    Ok((functions, outcomes))
+}
+
+/// Whether `functions`, rewritten for `chosen`, are right for each target of the file. The pass
+/// depends on byte order and on what a backend can lower.
+fn targets_that_fit(
+    file: &ClifFile,
+    chosen: &dyn TargetIsa,
+    functions: &[Function],
+    passes: &PassOptions,
+) -> Vec<bool> {
+    let same_text = |(a, b): (&Function, &Function)| a.to_string() == b.to_string();
+    let fits = |isa: &dyn TargetIsa| match rewrite(file, isa, passes) {
+        Ok((other, _)) => other.iter().zip(functions).all(same_text),
+        // The input is no better for this target than the output.
+        Err(_) => file.verify_for(isa.into()).is_err(),
+    };
+    (file.targets.iter())
+        .map(|isa| std::ptr::addr_eq(&**isa, chosen) || fits(&**isa))
+        .collect()
+}

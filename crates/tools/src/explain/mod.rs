@@ -1,0 +1,116 @@
+//! `sroa --explain`: each slot and call as a diagnostic, then the reasons ranked by their cost.
+
+mod byte_map;
+
+use crate::console;
+use crate::facts::{Call, Facts, FunctionFacts, Slot};
+use anyhow::Result;
+use codespan_reporting::diagnostic::{Diagnostic, Label};
+use codespan_reporting::files::{Files, SimpleFile};
+use codespan_reporting::term::termcolor::Ansi;
+use codespan_reporting::term::{self, Config};
+use comfy_table::{CellAlignment, Table, presets};
+use cranelift_sroa_filetests::Source;
+use std::ops::Range;
+
+type File<'a> = SimpleFile<&'a str, &'a str>;
+
+pub fn print(facts: &Facts, source: &Source) -> Result<()> {
+    let file = SimpleFile::new(source.name(), source.text());
+    let config = Config::default();
+    for func in &facts.functions {
+        let calls = func.calls.iter().map(|c| explain_call(&file, func, c));
+        let slots = func.slots.iter().map(|s| explain_slot(&file, func, s));
+        let mut text = Ansi::new(Vec::new());
+        for diagnostic in calls.chain(slots) {
+            term::emit_to_write_style(&mut text, &config, &file, &diagnostic?)?;
+        }
+        console::print_styled(&String::from_utf8(text.into_inner())?)?;
+    }
+    Ok(console::print(summary(facts))?)
+}
+
+fn explain_slot(file: &File, func: &FunctionFacts, slot: &Slot) -> Result<Diagnostic<()>> {
+    let subject = format!("{} of {}", slot.slot, func.name);
+    let mut diagnostic = match slot.reason {
+        Some(reason) => Diagnostic::warning().with_code(reason.name),
+        None => Diagnostic::note().with_code(slot.fate.name),
+    };
+    diagnostic.message = format!("{subject}: {}", slot.fate.value);
+
+    let declaration = code_on_line(file, slot.line.unwrap_or(func.line))?;
+    let origin = match slot.line {
+        Some(_) => "",
+        None => "the slot comes from an inlined function",
+    };
+    let reason = slot.reason.map(|reason| reason.value.to_string());
+    match (reason, slot.reason_line) {
+        (Some(reason), Some(line)) => {
+            let cause = Label::primary((), code_on_line(file, line)?).with_message(reason);
+            let declaration = Label::secondary((), declaration).with_message(origin);
+            diagnostic.labels = vec![declaration, cause];
+        }
+        (reason, _) => {
+            let texts = [origin, reason.as_deref().unwrap_or_default()];
+            let texts: Vec<&str> = texts.into_iter().filter(|text| !text.is_empty()).collect();
+            diagnostic.labels =
+                vec![Label::primary((), declaration).with_message(texts.join("; "))];
+        }
+    }
+
+    diagnostic.notes.extend(byte_map::draw(slot));
+    if slot.reason.is_some() {
+        let left = slot.accesses_left;
+        (diagnostic.notes).push(format!("accesses that still go to memory: {left}"));
+    }
+    if let Some(other) = &slot.shares {
+        (diagnostic.notes).push(format!("it shares the space of {other}"));
+    }
+    Ok(diagnostic)
+}
+
+fn explain_call(file: &File, func: &FunctionFacts, call: &Call) -> Result<Diagnostic<()>> {
+    let place = code_on_line(file, call.line.unwrap_or(func.line))?;
+    let figures = format!(
+        "cost {}, savings {}, threshold {}",
+        call.cost, call.savings, call.threshold
+    );
+    Ok(Diagnostic::note()
+        .with_code(call.decision)
+        .with_message(format!("call to {} in {}", call.callee, func.name))
+        .with_label(Label::primary((), place).with_message(figures)))
+}
+
+/// The offsets of the line with this number, without its indentation and its comment.
+fn code_on_line(file: &File, number: usize) -> Result<Range<usize>> {
+    let line = file.line_range((), number - 1)?;
+    let code = file.source()[line.clone()].split(';').next();
+    let code = code.unwrap_or_default().trim_end();
+    let end = line.start + code.len();
+    Ok(end - code.trim_start().len()..end)
+}
+
+fn summary(facts: &Facts) -> String {
+    let totals = format!(
+        "{} of {} slots and {} of {} bytes remain.\n",
+        facts.slots_after, facts.slots_before, facts.bytes_after, facts.bytes_before
+    );
+    if facts.reasons.is_empty() {
+        return totals;
+    }
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    table.set_header(["accesses", "slots", "reason", ""]);
+    for cost in &facts.reasons {
+        table.add_row([
+            cost.accesses.to_string(),
+            cost.slots.to_string(),
+            cost.reason.name.to_owned(),
+            cost.reason.value.to_string(),
+        ]);
+    }
+    for column in table.column_iter_mut().take(2) {
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    format!("{totals}\n{}\n", table.trim_fmt())
+}

@@ -1,0 +1,198 @@
+//! What our passes did to a file, in the terms of its text. `--json` prints this as it is, and
+//! `--explain` draws it.
+
+use cranelift_sroa::{Fate, Reason, SliceKind, SlotReport, Stats, Transform};
+use cranelift_sroa_filetests::ClifFile;
+use cranelift_sroa_pipeline::{CallReport, Outcome};
+use serde::{Serialize, Serializer};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+#[derive(Serialize)]
+pub struct Facts {
+    pub file: String,
+    pub pass_seconds: f64,
+    pub slots_before: u64,
+    pub slots_after: u64,
+    pub bytes_before: u64,
+    pub bytes_after: u64,
+    pub rounds: u64,
+    pub transforms: BTreeMap<&'static str, u64>,
+    /// The costliest first.
+    pub reasons: Vec<ReasonCost>,
+    pub functions: Vec<FunctionFacts>,
+}
+
+#[derive(Serialize)]
+pub struct ReasonCost {
+    pub reason: Named<Reason>,
+    pub slots: u64,
+    pub accesses: u64,
+}
+
+#[derive(Serialize)]
+pub struct FunctionFacts {
+    pub name: String,
+    pub line: usize,
+    pub slots: Vec<Slot>,
+    pub calls: Vec<Call>,
+}
+
+/// A line is `None` where a pass created the thing, as the inliner does.
+#[derive(Serialize)]
+pub struct Slot {
+    pub slot: String,
+    pub line: Option<usize>,
+    pub size: u32,
+    pub fate: Named<Fate>,
+    pub reason: Option<Named<Reason>>,
+    /// The instruction that keeps the slot in memory.
+    pub reason_line: Option<usize>,
+    pub accesses_left: u32,
+    pub shares: Option<String>,
+    pub slices: Vec<Slice>,
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Serialize)]
+pub struct Slice {
+    #[serde(flatten)]
+    pub bytes: Range<u32>,
+    pub kind: Named<SliceKind>,
+    #[serde(rename = "type")]
+    pub ty: Option<String>,
+    pub line: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Partition {
+    #[serde(flatten)]
+    pub bytes: Range<u32>,
+    #[serde(rename = "type")]
+    pub ty: Option<String>,
+    pub fate: Named<Fate>,
+}
+
+#[derive(Serialize)]
+pub struct Call {
+    pub callee: String,
+    pub line: Option<usize>,
+    pub cost: u32,
+    pub savings: u32,
+    pub threshold: u32,
+    pub decision: &'static str,
+}
+
+/// A variant of one of the pass's enums, which JSON has by its name.
+#[derive(Clone, Copy)]
+pub struct Named<T> {
+    pub value: T,
+    pub name: &'static str,
+}
+
+impl<T: Copy> Named<T> {
+    fn new(value: T, name: fn(T) -> &'static str) -> Self {
+        let name = name(value);
+        Self { value, name }
+    }
+}
+
+impl<T> Serialize for Named<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl Facts {
+    /// `outcomes` are those of the functions of `file`, with remarks.
+    pub fn gather(file: &ClifFile, outcomes: &[Outcome], time: Duration) -> Self {
+        let mut stats = Stats::default();
+        let mut functions = Vec::new();
+        for (index, Outcome { report, calls, .. }) in outcomes.iter().enumerate() {
+            stats += &report.stats;
+            let slots = report.slots.iter().map(|slot| Slot::new(file, index, slot));
+            functions.push(FunctionFacts {
+                name: file.functions[index].name.to_string(),
+                line: file.function_line(index),
+                // The reader fills gaps in the numbering with empty slots.
+                slots: slots.filter(|s| s.size > 0 || s.line.is_some()).collect(),
+                calls: calls.iter().map(|c| Call::new(file, index, c)).collect(),
+            });
+        }
+        let transforms = Transform::ALL.iter().map(|&t| (t.name(), stats.count(t)));
+        Self {
+            file: file.source.name().to_owned(),
+            pass_seconds: time.as_secs_f64(),
+            slots_before: stats.slots_before,
+            slots_after: stats.slots_after,
+            bytes_before: stats.bytes_before,
+            bytes_after: stats.bytes_after,
+            rounds: stats.rounds,
+            transforms: transforms.collect(),
+            reasons: rank_reasons(&functions),
+            functions,
+        }
+    }
+}
+
+fn rank_reasons(functions: &[FunctionFacts]) -> Vec<ReasonCost> {
+    let mut costs = BTreeMap::new();
+    for slot in functions.iter().flat_map(|func| &func.slots) {
+        if let Some(reason) = slot.reason {
+            let cost = costs.entry(reason.value).or_insert(ReasonCost {
+                reason,
+                slots: 0,
+                accesses: 0,
+            });
+            cost.slots += 1;
+            cost.accesses += u64::from(slot.accesses_left);
+        }
+    }
+    let mut ranked: Vec<ReasonCost> = costs.into_values().collect();
+    ranked.sort_by_key(|cost| Reverse((cost.accesses, cost.slots)));
+    ranked
+}
+
+impl Slot {
+    fn new(file: &ClifFile, index: usize, report: &SlotReport) -> Self {
+        let slices = report.slices.iter().map(|slice| Slice {
+            bytes: slice.bytes.clone(),
+            kind: Named::new(slice.kind, SliceKind::name),
+            ty: slice.ty.map(|ty| ty.to_string()),
+            line: file.entity_line(index, slice.inst),
+        });
+        let partitions = report.partitions.iter().map(|partition| Partition {
+            bytes: partition.bytes.clone(),
+            ty: partition.ty.map(|ty| ty.to_string()),
+            fate: Named::new(partition.fate, Fate::name),
+        });
+        let remark = report.remark;
+        Self {
+            slot: report.slot.to_string(),
+            line: file.entity_line(index, report.slot),
+            size: report.size,
+            fate: Named::new(report.fate, Fate::name),
+            reason: remark.map(|remark| Named::new(remark.reason, Reason::name)),
+            reason_line: remark.and_then(|remark| file.entity_line(index, remark.inst?)),
+            accesses_left: report.accesses_left,
+            shares: report.shares.map(|slot| slot.to_string()),
+            slices: slices.collect(),
+            partitions: partitions.collect(),
+        }
+    }
+}
+
+impl Call {
+    fn new(file: &ClifFile, index: usize, report: &CallReport) -> Self {
+        Self {
+            callee: report.callee.to_string(),
+            line: file.entity_line(index, report.inst),
+            cost: report.cost,
+            savings: report.savings,
+            threshold: report.threshold,
+            decision: report.decision.name(),
+        }
+    }
+}

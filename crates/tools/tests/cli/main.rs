@@ -1,0 +1,3 @@
+//! Tests of `clif-util`, through its command line.
+
+mod filetests;
