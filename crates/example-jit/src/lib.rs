@@ -1,1 +1,172 @@
-//! .
+//! A JIT for a small language, written as its author would write it: every local and temporary is
+//! a stack slot, every copy goes through `emit_small_memory_copy`, and a [`SroaModule`] does the
+//! rest.
+//!
+//! The language is a corner of Rust, so rustc says what each program must compute. It has `i64`,
+//! `f32`, `f64` and `bool`; structs, tuples, enums, arrays and references; functions, `if`,
+//! `match`, `loop` and `for`. It infers no types and checks no borrows. A program starts at
+//! `fn main(i64) -> i64`. The JIT needs a 64-bit host.
+//!
+//! ```
+//! use cranelift_sroa_example_jit::{Jit, Locals};
+//! use cranelift_sroa_pipeline::Pipeline;
+//!
+//! let source = "
+//!     fn main(n: i64) -> i64 {
+//!         let mut pair = (0, 1);
+//!         for _ in 0..n {
+//!             pair = (pair.1, pair.0 + pair.1);
+//!         }
+//!         pair.0
+//!     }";
+//! let jit = Jit::compile(source, Locals::Slots, Pipeline::new(), |_| {})?;
+//! // SAFETY: the program has no references.
+//! assert_eq!(unsafe { jit.run(10) }, 55);
+//! # anyhow::Ok(())
+//! ```
+
+#![deny(missing_docs)]
+
+mod items;
+mod programs;
+mod translate;
+mod types;
+
+pub use programs::{PROGRAMS, Program};
+
+use anyhow::{Context as _, Result, anyhow};
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::UserFuncName;
+use cranelift_codegen::isa::CallConv;
+use cranelift_frontend::FunctionBuilderContext;
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{FuncId, Linkage, Module, default_libcall_names};
+use cranelift_sroa_pipeline::{Outcome, Pipeline, SroaModule};
+use items::Items;
+use std::time::{Duration, Instant};
+use types::{TypeData, WORD};
+
+/// Where the frontend puts locals and temporaries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locals {
+    /// Each in a stack slot, which is the least work for the frontend.
+    Slots,
+    /// Each field in a `Variable`, which is the best that a frontend can do. Only arrays, locals
+    /// that are borrowed, and values that cross a call by address are in stack slots.
+    Variables,
+}
+
+/// A function that has just been compiled.
+pub struct Definition<'a> {
+    /// Its name in the program.
+    pub name: &'a str,
+    /// The instructions that the frontend wrote.
+    pub instructions: usize,
+    /// Its optimised IR and its machine code.
+    pub ctx: &'a Context,
+    /// What the pipeline did.
+    pub outcome: &'a Outcome,
+    /// The time from IR to machine code, with that of the pipeline.
+    pub latency: Duration,
+}
+
+/// A compiled program. As with any `JITModule`, its code stays mapped until the process ends.
+pub struct Jit {
+    module: SroaModule<JITModule>,
+    main: FuncId,
+}
+
+impl Jit {
+    /// Compiles the functions of `source` in order, and shows each to `observe`.
+    pub fn compile(
+        source: &str,
+        locals: Locals,
+        pipeline: Pipeline,
+        mut observe: impl FnMut(Definition),
+    ) -> Result<Self> {
+        let file = syn::parse_file(source).map_err(locate)?;
+        let items = Items::collect(&file).map_err(locate)?;
+        let mut module = SroaModule::with_pipeline(host_module()?, pipeline);
+        let (ids, main) = declare(&items, &mut module)?;
+
+        let (mut ctx, mut scratch) = (module.make_context(), FunctionBuilderContext::new());
+        for (item, &id) in items.functions.iter().zip(&ids) {
+            let func = &mut ctx.func;
+            func.name = UserFuncName::user(0, id.as_u32());
+            func.signature = (module.declarations().get_function_decl(id).signature).clone();
+            translate::function(&items, &ids, item, locals, &mut module, func, &mut scratch)
+                .map_err(locate)?;
+
+            let instructions = func.dfg.num_insts();
+            let start = Instant::now();
+            module.define_function(id, &mut ctx)?;
+            observe(Definition {
+                latency: start.elapsed(),
+                name: &item.syntax.sig.ident.to_string(),
+                instructions,
+                ctx: &ctx,
+                outcome: module.last_outcome().expect("just defined"),
+            });
+            module.clear_context(&mut ctx);
+        }
+        module.finalize_definitions()?;
+        Ok(Self { module, main })
+    }
+
+    /// Calls the program's `main`.
+    ///
+    /// # Safety
+    ///
+    /// The program must keep to Rust's rules for references, which the JIT does not check.
+    pub unsafe fn run(&self, argument: i64) -> i64 {
+        let code = self.module.get_finalized_function(self.main);
+        // SAFETY: `declare` checked the signature of `main`.
+        let main: extern "C" fn(i64) -> i64 = unsafe { std::mem::transmute(code) };
+        main(argument)
+    }
+}
+
+fn host_module() -> Result<JITModule> {
+    let verify = cfg!(debug_assertions).to_string();
+    let flags = [
+        ("opt_level", "speed"),
+        ("enable_verifier", &verify),
+        ("enable_multi_ret_implicit_sret", "true"),
+    ];
+    let builder = JITBuilder::with_flags(&flags, default_libcall_names())?;
+    Ok(JITModule::new(builder))
+}
+
+/// Declares every function, and says which is `main`.
+fn declare(items: &Items, module: &mut impl Module) -> Result<(Vec<FuncId>, FuncId)> {
+    let word = TypeData::scalar(WORD);
+    let (mut ids, mut main) = (Vec::new(), None);
+    for item in &items.functions {
+        let name = item.syntax.sig.ident.to_string();
+        let params = item.params.iter().map(|(_, ty)| ty);
+        let is_main = name == "main" && params.eq([&word]) && item.result == word;
+        // Only `main` is called from outside. `tail` has more registers for results.
+        let signature = item.signature(match is_main {
+            true => module.isa().default_call_conv(),
+            false => CallConv::Tail,
+        });
+        let id = module.declare_function(&name, Linkage::Local, &signature)?;
+        main = main.or(is_main.then_some(id));
+        ids.push(id);
+    }
+    let main = main.context("the program has no `fn main(i64) -> i64`")?;
+    Ok((ids, main))
+}
+
+fn locate(error: syn::Error) -> anyhow::Error {
+    anyhow!("line {}: {error}", error.span().start().line)
+}
+
+/// The examples of the manual, which use the same crates as this one.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../sroa/README.md")]
+struct PassReadme;
