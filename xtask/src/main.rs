@@ -1,19 +1,33 @@
 //! The project's own tools, run as `cargo xtask COMMAND`.
 
 mod bench;
+mod client;
+mod fork;
+mod process;
 
 use anyhow::Result;
 use clap::Parser;
+use std::path::Path;
 
 /// Benchmarks, fuzzing and the fork.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Bench(bench::Options),
+    Fork(fork::Options),
+    Client(client::Options),
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Bench(options) => bench::run(&options),
+        Command::Fork(options) => fork::run(&options),
+        Command::Client(options) => client::run(&options),
     }
+}
+
+/// The checkout that this was built from, wherever it is run.
+fn project_root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().expect("xtask is a folder of the workspace")
 }

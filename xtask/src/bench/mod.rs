@@ -1,13 +1,92 @@
 //! `cargo xtask bench`: what the pass costs and what it gains.
+//!
+//! Each [`Workload`] is compiled and run in each of its variants, which take turns so that a
+//! change in the machine's load falls on all of them alike.
 
+mod chart;
+mod clif;
 mod growth;
+mod jit;
+mod measure;
+mod report;
+mod table;
+mod workload;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use cranelift_sroa_example_jit::PROGRAMS;
+use indicatif::ProgressBar;
+use std::path::PathBuf;
+use workload::Workload;
 
 /// Measure compile time, stack use and run time, with and without the pass.
 #[derive(clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// CLIF files [default: the programs of the example JIT, and the growth table]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
 
-pub fn run(_: &Options) -> Result<()> {
-    growth::run()
+    /// Link each FILE with this input, relative to the FILE's folder, and run it (repeatable)
+    ///
+    /// A FILE that defines `%main` is linked and run even without this. It must print the same
+    /// with and without the pass.
+    #[arg(long, value_name = "INPUT", requires = "files")]
+    link: Vec<PathBuf>,
+
+    /// Also measure with the inliner
+    #[arg(long)]
+    inline: bool,
+
+    /// Report the median of this many turns
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+
+    /// List the compile latency of each function, and not only of each class of size
+    #[arg(long)]
+    each_function: bool,
+
+    /// Draw the run times and compile times
+    #[arg(long, value_name = "OUT.svg")]
+    chart: Option<PathBuf>,
+
+    /// Measure only this part of the default set
+    #[arg(long, conflicts_with = "files")]
+    only: Option<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    /// The programs of the example JIT
+    Jit,
+    /// How the time of the pass grows with its input
+    Growth,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    if !options.files.is_empty() {
+        return compare(&clif::read_all(&options.files, &options.link)?, options);
+    }
+    if options.only != Some(Part::Growth) {
+        compare(&PROGRAMS, options)?;
+    }
+    if options.only != Some(Part::Jit) {
+        growth::run()?;
+    }
+    Ok(())
+}
+
+fn compare(workloads: &[impl Workload], options: &Options) -> Result<()> {
+    let progress = ProgressBar::new(workloads.len() as u64 * u64::from(options.rounds));
+    let measure = |workload| {
+        measure::measure(workload, options.inline, options.rounds, &progress)
+            .with_context(|| format!("cannot measure {}", Workload::name(workload)))
+    };
+    let results = workloads.iter().map(measure).collect::<Result<Vec<_>>>();
+    progress.finish_and_clear();
+    let results = results?;
+
+    report::print(&results, options.each_function);
+    match &options.chart {
+        Some(path) => chart::draw(&results, path),
+        None => Ok(()),
+    }
 }

@@ -1,0 +1,124 @@
+//! CLIF files as workloads.
+
+use super::workload::{Compilation, Output, Runner, Variant, Workload};
+use crate::process;
+use anyhow::Result;
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::verify_function;
+use cranelift_module::default_libcall_names;
+use cranelift_object::{ObjectBuilder, ObjectModule};
+use cranelift_sroa_filetests::link::{self, Names};
+use cranelift_sroa_filetests::{Source, in_function, target};
+use cranelift_sroa_pipeline::{Outcome, Pipeline};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+pub struct ClifWorkload {
+    name: String,
+    functions: Vec<Function>,
+    /// Without the verifier, which is not part of anybody's compile time.
+    isa: OwnedTargetIsa,
+    /// The other inputs of the linker, if the file is a whole program.
+    link: Option<Vec<PathBuf>>,
+}
+
+pub fn read_all(paths: &[PathBuf], link: &[PathBuf]) -> Result<Vec<ClifWorkload>> {
+    let read = |path: &PathBuf| ClifWorkload::read(path, short_name(path, paths), link);
+    paths.iter().map(read).collect()
+}
+
+/// The name of the file, or of its folder if another of `all` has the same name.
+fn short_name(path: &Path, all: &[PathBuf]) -> String {
+    let is_namesake = |other: &PathBuf| other != path && other.file_name() == path.file_name();
+    let folder = path.parent().and_then(Path::file_name);
+    let name = folder.filter(|_| all.iter().any(is_namesake));
+    let name = name.or(path.file_stem()).unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}
+
+impl ClifWorkload {
+    fn read(path: &Path, name: String, link: &[PathBuf]) -> Result<Self> {
+        let source = Source::read(path)?;
+        let file = source.parse()?;
+        let isa = target::of_file(&file)?;
+        for (index, func) in file.functions.iter().enumerate() {
+            in_function(index, &func.name, || Ok(verify_function(func, &*isa)?))
+                .map_err(|error| file.locate(error))?;
+        }
+
+        let has_main = (file.functions.iter()).any(|func| link::symbol(&func.name) == "main");
+        let is_program = has_main || !link.is_empty();
+        let isa = match is_program {
+            true => target::Builder::for_object(&*isa)?,
+            false => target::Builder::like(&*isa)?,
+        };
+        let folder = path.parent().unwrap_or(path);
+        Ok(Self {
+            name,
+            functions: file.functions,
+            isa: isa.set("enable_verifier=false")?.finish()?,
+            link: is_program.then(|| link.iter().map(|input| folder.join(input)).collect()),
+        })
+    }
+
+    /// A copy of the functions after our passes, on this thread alone.
+    fn prepare(&self, variant: Variant) -> (Vec<Function>, Vec<Outcome>) {
+        let mut functions = self.functions.clone();
+        let names = Names::of(&functions);
+        let outcomes = (variant.pipeline()).prepare_batch(&mut functions, &*self.isa, &names);
+        (functions, outcomes)
+    }
+}
+
+impl Workload for ClifWorkload {
+    const HAS_VARIABLES: bool = false;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn compile(&self, variant: Variant) -> Result<Vec<Compilation>> {
+        let (functions, outcomes) = self.prepare(variant);
+        let isa = &*self.isa;
+        let (mut ctx, mut stock) = (Context::new(), Pipeline::stock());
+        let mut compilations = Vec::new();
+        for (index, (func, outcome)) in functions.into_iter().zip(outcomes).enumerate() {
+            let input = &self.functions[index];
+            ctx.clear();
+            ctx.func = func;
+            let start = Instant::now();
+            in_function(index, &input.name, || Ok(stock.compile(&mut ctx, isa)?))?;
+            compilations.push(Compilation {
+                latency: outcome.time + start.elapsed(),
+                pass: outcome.time,
+                name: input.name.to_string(),
+                instructions: input.dfg.num_insts(),
+                output: Output::of(&ctx),
+            });
+        }
+        Ok(compilations)
+    }
+
+    fn runner(&self, variant: Variant) -> Result<Option<Runner>> {
+        let Some(inputs) = &self.link else {
+            return Ok(None);
+        };
+        let builder = ObjectBuilder::new(self.isa.clone(), "program", default_libcall_names())?;
+        let mut module = ObjectModule::new(builder);
+        link::define(&mut module, self.prepare(variant).0)?;
+
+        let folder = tempfile::tempdir()?;
+        let object = folder.path().join("program.o");
+        fs::write(&object, module.finish().emit()?)?;
+        let mut cc = Command::new("cc");
+        cc.arg(&object).args(inputs).args(["-lm", "-o"]);
+        process::output(cc.arg(folder.path().join("program")))?;
+        Ok(Some(Box::new(move || {
+            process::output(&mut Command::new(folder.path().join("program")))
+        })))
+    }
+}

@@ -1,0 +1,128 @@
+//! Taking turns, and the medians of what they give.
+
+use super::workload::{Compilation, Runner, Variant, Workload};
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// The figures of one workload.
+pub struct Measured {
+    pub name: String,
+    pub variants: BTreeMap<Variant, Figures>,
+}
+
+/// The figures of one variant of a workload. Each time is a median.
+pub struct Figures {
+    pub functions: Vec<Compilation>,
+    pub run: Option<Duration>,
+}
+
+/// One number about a variant, if it has it.
+pub type Figure = fn(&Figures) -> Option<f64>;
+
+pub const PASS: Figure = |it| it.total(|func| func.pass.as_secs_f64());
+pub const COMPILE: Figure = |it| it.total(|func| func.latency.as_secs_f64());
+pub const RUN: Figure = |it| Some(it.run?.as_secs_f64());
+pub const STACK_ACCESSES: Figure = |it| it.total(|func| func.output.stack_accesses as f64);
+pub const FRAME_BYTES: Figure = |it| it.total(|func| func.output.frame_bytes as f64);
+pub const CODE_BYTES: Figure = |it| it.total(|func| func.output.code_bytes as f64);
+
+impl Figures {
+    fn total(&self, figure: fn(&Compilation) -> f64) -> Option<f64> {
+        self.functions.iter().map(figure).reduce(|a, b| a + b)
+    }
+}
+
+impl Measured {
+    /// One figure of one variant over one of another, if there are both.
+    pub fn ratio(&self, top: (Variant, Figure), bottom: (Variant, Figure)) -> Option<f64> {
+        let get = |(variant, figure): (Variant, Figure)| figure(self.variants.get(&variant)?);
+        Some(get(top)? / get(bottom).filter(|&bottom| bottom > 0.0)?)
+    }
+}
+
+/// Everything that the turns of one variant have given.
+struct Samples {
+    variant: Variant,
+    runner: Option<Runner>,
+    compilations: Vec<Vec<Compilation>>,
+    runs: Vec<Duration>,
+}
+
+pub fn measure<W: Workload>(
+    workload: &W,
+    inline: bool,
+    rounds: u32,
+    progress: &ProgressBar,
+) -> Result<Measured> {
+    let variants = Variant::ALL.into_iter().filter(|variant| match variant {
+        Variant::Stock | Variant::Sroa => true,
+        Variant::Inline => inline,
+        Variant::Variables => W::HAS_VARIABLES,
+    });
+    let start = |variant| {
+        Ok(Samples {
+            variant,
+            runner: workload.runner(variant)?,
+            compilations: Vec::new(),
+            runs: Vec::new(),
+        })
+    };
+    let mut all = variants.map(start).collect::<Result<Vec<_>>>()?;
+
+    let mut expected = None;
+    for _ in 0..rounds {
+        for samples in &mut all {
+            let turn = samples.take_turn(workload, &mut expected);
+            turn.with_context(|| format!("in the variant `{}`", samples.variant.name()))?;
+        }
+        // Whoever goes first finds the caches coldest.
+        all.rotate_left(1);
+        progress.inc(1);
+    }
+    Ok(Measured {
+        name: workload.name().to_owned(),
+        variants: all.iter().map(|it| (it.variant, it.medians())).collect(),
+    })
+}
+
+impl Samples {
+    /// Compiles and runs once. `expected` is the output of the first run, which is stock's.
+    fn take_turn(
+        &mut self,
+        workload: &impl Workload,
+        expected: &mut Option<Vec<u8>>,
+    ) -> Result<()> {
+        self.compilations.push(workload.compile(self.variant)?);
+        if let Some(runner) = &self.runner {
+            let start = Instant::now();
+            let output = runner()?;
+            self.runs.push(start.elapsed());
+            ensure!(
+                *expected.get_or_insert_with(|| output.clone()) == output,
+                "the output differs from that of stock Cranelift's first run"
+            );
+        }
+        Ok(())
+    }
+
+    fn medians(&self) -> Figures {
+        let mut functions = self.compilations[0].clone();
+        for (index, func) in functions.iter_mut().enumerate() {
+            let turns = || self.compilations.iter().map(|turn| &turn[index]);
+            func.pass = median(turns().map(|it| it.pass)).unwrap_or_default();
+            func.latency = median(turns().map(|it| it.latency)).unwrap_or_default();
+        }
+        Figures {
+            functions,
+            run: median(self.runs.iter().copied()),
+        }
+    }
+}
+
+fn median(times: impl Iterator<Item = Duration>) -> Option<Duration> {
+    let mut times: Vec<_> = times.collect();
+    times.sort();
+    times.get(times.len() / 2).copied()
+}
