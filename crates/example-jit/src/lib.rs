@@ -1,30 +1,4 @@
-//! A JIT for a small language, written as its author would write it: every local and temporary is
-//! a stack slot, every copy goes through `emit_small_memory_copy`, and a [`SroaModule`] does the
-//! rest.
-//!
-//! The language is a corner of Rust, so rustc says what each program must compute. It has `i64`,
-//! `f32`, `f64` and `bool`; structs, tuples, enums, arrays and references; functions, `if`,
-//! `match`, `loop` and `for`. It infers no types and checks no borrows. A program starts at
-//! `fn main(i64) -> i64`. The JIT needs a 64-bit host.
-//!
-//! ```
-//! use cranelift_sroa_example_jit::{Jit, Locals};
-//! use cranelift_sroa_pipeline::Pipeline;
-//!
-//! let source = "
-//!     fn main(n: i64) -> i64 {
-//!         let mut pair = (0, 1);
-//!         for _ in 0..n {
-//!             pair = (pair.1, pair.0 + pair.1);
-//!         }
-//!         pair.0
-//!     }";
-//! let jit = Jit::compile(source, Locals::Slots, Pipeline::new(), |_| {})?;
-//! // SAFETY: the program has no references.
-//! assert_eq!(unsafe { jit.run(10) }, 55);
-//! # anyhow::Ok(())
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![deny(missing_docs)]
 
 mod items;
@@ -161,12 +135,3 @@ fn declare(items: &Items, module: &mut impl Module) -> Result<(Vec<FuncId>, Func
 fn locate(error: syn::Error) -> anyhow::Error {
     anyhow!("line {}: {error}", error.span().start().line)
 }
-
-/// The examples of the manual, which use the same crates as this one.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/embedding.md")]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../sroa/README.md")]
-struct PassReadme;

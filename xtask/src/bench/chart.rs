@@ -37,7 +37,7 @@ pub fn draw(results: &[Measured], path: &Path) -> Result<()> {
     let group_height = variants.len() as i32 * BAR_HEIGHT + GROUP_GAP;
     let height = LEGEND_HEIGHT + TITLE_HEIGHT + results.len() as i32 * group_height;
     let mut panels = vec![
-        ("Run time (stock = 1, lower is better)", RUN),
+        ("Run time (lower is better)", RUN),
         ("Compile time, with the pass", COMPILE),
     ];
     panels.retain(|(_, figure)| {
