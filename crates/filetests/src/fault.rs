@@ -53,25 +53,9 @@ pub fn in_function<T>(
     })
 }
 
-/// A panic that [`catch_panic`] caught.
-#[derive(Debug, Default)]
-pub(crate) struct Panic {
-    /// The file and line that panicked.
-    pub place: String,
-    pub message: String,
-}
-
-impl fmt::Display for Panic {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "internal error at {}: {}", self.place, self.message)
-    }
-}
-
-impl std::error::Error for Panic {}
-
 thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };
-    static CAUGHT: Cell<Option<Panic>> = const { Cell::new(None) };
+    static CAUGHT: Cell<String> = const { Cell::new(String::new()) };
 }
 
 /// Turns a panic in `work` into an error, and prints nothing.
@@ -85,14 +69,13 @@ pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
             if !CATCHING.get() {
                 return print(info);
             }
-            CAUGHT.set(Some(Panic {
-                place: info.location().map(|l| l.to_string()).unwrap_or_default(),
-                message: info.payload_as_str().unwrap_or_default().to_owned(),
-            }));
+            let place = info.location().map(|l| l.to_string()).unwrap_or_default();
+            let message = info.payload_as_str().unwrap_or_default();
+            CAUGHT.set(format!("internal error at {place}: {message}"));
         }));
     });
     let outer = CATCHING.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);
-    result.map_err(|_| anyhow!(CAUGHT.take().unwrap_or_default()))
+    result.map_err(|_| anyhow!(CAUGHT.take()))
 }

@@ -3,7 +3,7 @@
 use crate::ClifFile;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::settings::{self, Configurable, Flags, Value};
 use cranelift_reader::{Location, ParseError, ParseOptionError, parse_option};
 use target_lexicon::{BinaryFormat, HOST, Triple};
 
@@ -71,6 +71,11 @@ impl Builder {
         Ok(self)
     }
 
+    /// Applies each of `settings`.
+    pub fn set_all(self, settings: &[String]) -> Result<Self> {
+        (settings.iter().map(String::as_str)).try_fold(self, Self::set)
+    }
+
     /// The target.
     pub fn finish(self) -> Result<OwnedTargetIsa> {
         Ok(self.isa.finish(Flags::new(self.shared))?)
@@ -97,6 +102,22 @@ pub fn of_file(file: &ClifFile) -> Result<OwnedTargetIsa> {
         Some(isa) => Ok(isa.clone()),
         None => host(&file.flags),
     }
+}
+
+/// The `set` and `target` lines that describe `isa`.
+pub fn header(isa: &dyn TargetIsa) -> Result<String> {
+    fn changed(values: Vec<Value>, defaults: Vec<Value>) -> impl Iterator<Item = String> {
+        (values.into_iter().zip(defaults))
+            .filter(|(value, default)| value.value_string() != default.value_string())
+            .map(|(value, _)| format!("{}={}", value.name, value.value_string()))
+    }
+    let triple = isa.triple();
+    let plain = Builder::new(triple.clone(), &Flags::new(settings::builder()))?.finish()?;
+    let sets = changed(isa.flags().iter().collect(), plain.flags().iter().collect());
+    let sets: String = sets.map(|setting| format!("set {setting}\n")).collect();
+    let features = changed(isa.isa_flags(), plain.isa_flags());
+    let features: String = features.map(|feature| format!(" {feature}")).collect();
+    Ok(format!("{sets}target {triple}{features}\n"))
 }
 
 /// The form of `isa` whose code runs in this process. The error says why there is none.
@@ -135,7 +156,7 @@ pub(crate) fn is_pulley(isa: &dyn TargetIsa) -> bool {
 }
 
 /// Whether pointers and numbers lie in memory as they do on the host.
-pub(crate) fn has_host_layout(isa: &dyn TargetIsa) -> bool {
+fn has_host_layout(isa: &dyn TargetIsa) -> bool {
     let triple = isa.triple();
     triple.pointer_width() == HOST.pointer_width() && triple.endianness() == HOST.endianness()
 }

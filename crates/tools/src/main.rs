@@ -7,7 +7,7 @@ mod facts;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use commands::{compile, print, sroa, test};
+use commands::{bugpoint, compile, print, sroa, test};
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
@@ -42,6 +42,7 @@ enum Command {
     /// Print the control-flow graph of each function, for Graphviz
     #[command(after_help = "Example:\n  clif-util print-cfg loop.clif | dot -Tsvg > loop.svg")]
     PrintCfg(print::Args),
+    Bugpoint(bugpoint::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(clif-util completions bash)")]
     Completions {
@@ -75,6 +76,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Compile(args) => compile::run(&args)?,
         Command::Cat(args) => print::cat(&args)?,
         Command::PrintCfg(args) => print::print_cfg(&args)?,
+        Command::Bugpoint(args) => bugpoint::run(&args)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "clif-util", &mut script);

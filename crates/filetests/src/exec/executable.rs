@@ -19,6 +19,9 @@ use std::ptr::NonNull;
 /// Address space for the code, in one piece so that `colocated` calls reach.
 const ARENA_BYTES: usize = 256 << 20;
 
+/// As much as the main thread of a process usually has.
+const PULLEY_STACK_BYTES: usize = 8 << 20;
+
 /// The functions of a file, compiled by stock Cranelift for the host or for Pulley.
 ///
 /// Native code can call the C library and `%__cranelift_throw`. Pulley has Cranelift's libcalls.
@@ -125,7 +128,7 @@ fn set_distances(func: &mut Function, names: &Names, is_pulley: bool) {
 unsafe fn call_on_pulley(entry: *const u8, callee: *const u8, cells: *mut Cell) -> Result<()> {
     let entry = NonNull::new(entry.cast_mut()).expect("code has an address");
     let args = [Val::from(callee.cast_mut()), Val::from(cells)];
-    let mut vm = Vm::new()?;
+    let mut vm = Vm::with_stack(PULLEY_STACK_BYTES)?;
     // SAFETY: the caller answers for the bytecode.
     match unsafe { vm.call(entry, &args, []) } {
         DoneReason::ReturnToHost(_) => Ok(()),

@@ -21,9 +21,19 @@ pub(super) fn compiled(check: &Check, isa: &dyn TargetIsa, passes: &PassOptions)
 }
 
 pub(super) fn interpreted(check: &Check, passes: &PassOptions) -> Result<()> {
-    // The interpreter has the host's pointers and byte order, so the pass must assume those.
-    let isa = target::host(&check.file.flags)?;
-    check.file.verify_for((&*isa).into())?;
+    // The pass must assume the interpreter's byte order, which is the host's. The interpreter takes
+    // pointers of either width, so the file decides.
+    let file = check.file;
+    let mut isa = target::host(&file.flags)?;
+    if let Err(error) = file.verify_for((&*isa).into()) {
+        let suffix = if cfg!(target_endian = "big") {
+            "be"
+        } else {
+            ""
+        };
+        isa = target::Builder::named(&format!("pulley32{suffix}"), &file.flags)?.finish()?;
+        file.verify_for((&*isa).into()).or(Err(error))?;
+    }
     both_ways(check, &*isa, passes, |functions| {
         let interpreter = Interpreter::new(functions)?;
         Ok(move |index, args: &[DataValue]| interpreter.call(index, args))

@@ -100,10 +100,7 @@ fn isa_for(file: &ClifFile, args: &Args) -> Result<OwnedTargetIsa> {
     if args.disasm {
         builder = builder.set("machine_code_cfg_info")?;
     }
-    for setting in &args.settings {
-        builder = builder.set(setting)?;
-    }
-    builder.finish()
+    builder.set_all(&args.settings)?.finish()
 }
 
 /// Returns each function's code, and what is to be printed about it.

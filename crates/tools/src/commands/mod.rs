@@ -1,5 +1,6 @@
 //! One module for each command, or for each family of them.
 
+pub mod bugpoint;
 pub mod compile;
 pub mod print;
 pub mod sroa;
