@@ -2,7 +2,7 @@
 
 use super::{Source, split_comment};
 use crate::fault::Fault;
-use crate::in_function;
+use crate::{in_function, target};
 use anyhow::{Error, Result, anyhow};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
@@ -81,9 +81,11 @@ impl<'a> ClifFile<'a> {
         kinds.any(|kind| matches!(kind, "cat" | "print-cfg" | "verifier"))
     }
 
-    /// Verifies every function, for the file's target if it has just one.
+    /// Verifies every function, for work that needs no target.
     pub fn verify(&self) -> Result<()> {
+        // A few instructions verify only with a target.
         self.verify_for(self.flags_or_isa())
+            .or_else(|_| self.verify_for((&*target::of_file(self)?).into()))
     }
 
     /// Verifies every function for a target, or for flags alone.

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 pub(super) fn compiled(check: &Check, isa: &dyn TargetIsa, passes: &PassOptions) -> Result<()> {
     check.file.verify_for(isa.into())?;
-    both_ways(check, isa, passes, |functions| {
+    both_ways(check, Some(isa), passes, |functions| {
         let mut code = Executable::new(functions, isa, &[])?;
         // SAFETY: this process exists to run the file's code, and the runner reports its death.
         Ok(move |index, args: &[DataValue]| unsafe { code.call(index, args) })
@@ -21,29 +21,28 @@ pub(super) fn compiled(check: &Check, isa: &dyn TargetIsa, passes: &PassOptions)
 }
 
 pub(super) fn interpreted(check: &Check, passes: &PassOptions) -> Result<()> {
+    let file = check.file;
+    file.verify()?;
     // The pass must assume the interpreter's byte order, which is the host's. The interpreter takes
     // pointers of either width, so the file decides.
-    let file = check.file;
-    let mut isa = target::host(&file.flags)?;
-    if let Err(error) = file.verify_for((&*isa).into()) {
-        let suffix = if cfg!(target_endian = "big") {
-            "be"
-        } else {
-            ""
-        };
-        isa = target::Builder::named(&format!("pulley32{suffix}"), &file.flags)?.finish()?;
-        file.verify_for((&*isa).into()).or(Err(error))?;
-    }
-    both_ways(check, &*isa, passes, |functions| {
+    let narrow = if cfg!(target_endian = "big") {
+        "pulley32be"
+    } else {
+        "pulley32"
+    };
+    let narrow = target::Builder::named(narrow, &file.flags)?.finish()?;
+    let mut candidates = [target::host(&file.flags)?, narrow].into_iter();
+    let isa = candidates.find(|isa| file.verify_for((&**isa).into()).is_ok());
+    both_ways(check, isa.as_deref(), passes, |functions| {
         let interpreter = Interpreter::new(functions)?;
         Ok(move |index, args: &[DataValue]| interpreter.call(index, args))
     })
 }
 
-/// `load` makes something that calls the function at an index.
+/// `isa` is the target of our passes. `load` makes something that calls the function at an index.
 fn both_ways<Call: FnMut(usize, &[DataValue]) -> Result<Vec<DataValue>>>(
     check: &Check,
-    isa: &dyn TargetIsa,
+    isa: Option<&dyn TargetIsa>,
     passes: &PassOptions,
     load: impl Fn(Vec<Function>) -> Result<Call>,
 ) -> Result<()> {
@@ -64,12 +63,16 @@ fn both_ways<Call: FnMut(usize, &[DataValue]) -> Result<Vec<DataValue>>>(
         Some(())
     };
 
-    let stock = check.titled("without SROA");
-    if run_all(&stock, check.file.functions.clone(), "").is_some() {
-        let check = check.titled("with SROA");
-        if let Some((functions, _)) = prepared(&check, isa, passes) {
-            run_all(&check, functions, " (with SROA)");
+    let (without, with) = (check.titled("without SROA"), check.titled("with SROA"));
+    if run_all(&without, check.file.functions.clone(), "").is_none() {
+        return Ok(());
+    }
+    if let Some(isa) = isa {
+        if let Some((functions, _)) = prepared(&with, isa, passes) {
+            run_all(&with, functions, " (with SROA)");
         }
+    } else {
+        with.skip("the pass needs a target, and the functions verify for none");
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! A slot drawn as bytes from left to right: one row for each shape of access, then its partitions.
 //!
 //! ```text
-//! bytes       0       4       8       16
-//! store       [i32   ][f32   ]          lines 9, 10
-//! copy-from   [                      ]  line 12
-//! partitions  [i32   ][f32   ][      ]
-//! fate        promotedpromotedremoved
+//! bytes       0          4          8          16
+//! store       [---i32---][---f32---]             lines 9, 10
+//! copy-from   [--------------------]             line 12
+//! partitions  [---i32---][---f32---][---------]
+//! fate        [promoted-][promoted-][-removed-]
 //! ```
 //!
 //! Columns are the pieces between the offsets at which anything starts or ends, and are not to

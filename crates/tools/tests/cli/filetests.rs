@@ -1,15 +1,12 @@
 //! The repository's `filetests` folder.
 
+use crate::support::{BINARY, Run};
+use assert_cmd::Command;
 use std::path::Path;
-use std::process::Command;
 
 #[test]
 fn filetests() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let status = Command::new(env!("CARGO_BIN_EXE_clif-util"))
-        .current_dir(root)
-        .args(["test", "filetests"])
-        .status()
-        .unwrap();
-    assert!(status.success(), "a filetest failed; see above");
+    let mut command = Command::new(BINARY);
+    Run::of(command.current_dir(root).args(["test", "filetests"])).ok();
 }

@@ -1,0 +1,1 @@
+//! `sroa --explain` and `--json`.
