@@ -7,6 +7,7 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, prepare, print_file, target};
 use cranelift_sroa_pipeline::Outcome;
+use std::mem;
 use std::path::{Path, PathBuf};
 
 /// Replace stack slots by SSA values, and print the rewritten file
@@ -39,9 +40,13 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let source = Source::read(&args.file)?;
     let spinner = console::spinner("Rewriting");
-    let file = source.parse()?;
+    let mut file = source.parse()?;
     let isa = target::of_file(&file)?;
-    let (functions, outcomes) = rewrite(&file, &*isa, &args.passes)?;
+    // The timed run gets the functions as they were built. The tables of a clone have no room to
+    // grow, so the pass would be charged for moving them.
+    let copies = file.functions.clone();
+    let mut functions = mem::replace(&mut file.functions, copies);
+    let outcomes = prepare(&mut functions, &*isa, &args.passes).map_err(|e| file.locate(e))?;
 
     let facts = if args.explain || args.json {
         // Remarks cost time, so they come from a second run and `pass_seconds` from the first.
