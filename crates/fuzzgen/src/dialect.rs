@@ -1,0 +1,177 @@
+//! The part of CLIF that stock Cranelift compiles for one target.
+
+use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::{Endianness, Opcode};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_reader::parse_functions;
+use cranelift_sroa_filetests::{catch_panic, compile};
+
+const TYPES: [Type; 22] = [
+    I8, I16, I32, I64, I128, F16, F32, F64, F128, I8X16, I16X8, I32X4, I64X2, F32X4, F64X2, I8X8,
+    I16X4, I32X2, F32X2, I8X4, I16X2, I8X2,
+];
+
+/// The opcodes that extend or truncate, with their types in memory and in a register.
+const RESIZING: [(Opcode, Type, &[Type]); 15] = [
+    (Opcode::Uload8, I8, &[I16, I32, I64]),
+    (Opcode::Sload8, I8, &[I16, I32, I64]),
+    (Opcode::Istore8, I8, &[I16, I32, I64]),
+    (Opcode::Uload16, I16, &[I32, I64]),
+    (Opcode::Sload16, I16, &[I32, I64]),
+    (Opcode::Istore16, I16, &[I32, I64]),
+    (Opcode::Uload32, I32, &[I64]),
+    (Opcode::Sload32, I32, &[I64]),
+    (Opcode::Istore32, I32, &[I64]),
+    (Opcode::Uload8x8, I8X8, &[I16X8]),
+    (Opcode::Sload8x8, I8X8, &[I16X8]),
+    (Opcode::Uload16x4, I16X4, &[I32X4]),
+    (Opcode::Sload16x4, I16X4, &[I32X4]),
+    (Opcode::Uload32x2, I32X2, &[I64X2]),
+    (Opcode::Sload32x2, I32X2, &[I64X2]),
+];
+
+/// The type in memory of a load or store whose value has the type `register`.
+pub(crate) fn memory_type(opcode: Opcode, register: Type) -> Type {
+    let resizing = RESIZING.iter().find(|entry| entry.0 == opcode);
+    resizing.map_or(register, |entry| entry.1)
+}
+
+/// One kind of load or store.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Access {
+    pub opcode: Opcode,
+    pub register: Type,
+    pub memory: Type,
+    /// The byte order in its flags.
+    pub order: Option<Endianness>,
+}
+
+impl Access {
+    /// A `load` or `store` in the target's byte order.
+    pub fn plain(opcode: Opcode, ty: Type) -> Self {
+        Self {
+            opcode,
+            register: ty,
+            memory: ty,
+            order: None,
+        }
+    }
+
+    /// A function body that does this access and keeps its value alive.
+    fn probe(self) -> String {
+        let Self {
+            opcode, register, ..
+        } = self;
+        let order = match self.order {
+            Some(Endianness::Big) => "big",
+            Some(Endianness::Little) => "little",
+            None => "",
+        };
+        let suffix = if names_result_type(opcode) {
+            format!(".{register}")
+        } else {
+            String::new()
+        };
+        if opcode.can_load() {
+            format!("v1 = {opcode}{suffix} notrap {order} v0\n store v1, v0+16")
+        } else {
+            format!("v1 = load.{register} v0\n {opcode} notrap {order} v1, v0+16")
+        }
+    }
+}
+
+/// Whether a load's controlling type is that of its result, and not that of its address.
+pub(crate) fn names_result_type(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(opcode, Load | Uload8 | Sload8 | Uload16 | Sload16)
+}
+
+/// What the generator may use. Types and accesses are found by asking the backend.
+pub(crate) struct Dialect {
+    pub pointer: Type,
+    pub order: Endianness,
+    /// The types that can be loaded and stored.
+    pub types: Vec<Type>,
+    /// Those of them that can also be made from integers and turned into integers.
+    pub convertible: Vec<Type>,
+    pub loads: Vec<Access>,
+    pub stores: Vec<Access>,
+    pub atomics: bool,
+    pub spectre_guards: bool,
+    pub struct_arguments: bool,
+    /// Code can call the C library, and reach its own functions by far calls.
+    pub far_calls: bool,
+    /// There is an unwinder to throw exceptions with.
+    pub throws: bool,
+}
+
+impl Dialect {
+    pub fn of(isa: &dyn TargetIsa, in_process: bool) -> Self {
+        let pointer = isa.pointer_type();
+        let compiles = |body: &str| {
+            let text = format!(
+                "function %probe({pointer}) {{\nblock0(v0: {pointer}):\n{body}\nreturn\n}}"
+            );
+            let func = parse_functions(&text).expect("probes parse").remove(0);
+            catch_panic(|| compile(func, isa)).flatten().is_ok()
+        };
+        let is_pulley = isa.name().starts_with("pulley");
+
+        let mut types = TYPES.to_vec();
+        types.retain(|&ty| compiles(&Access::plain(Opcode::Load, ty).probe()));
+        let mut convertible = types.clone();
+        convertible.retain(|&ty| compiles(&conversion_probe(ty)));
+
+        // The other backends ignore the byte order of some accesses without a word.
+        let mut orders = vec![None, Some(isa.endianness())];
+        if is_pulley || isa.name() == "s390x" {
+            orders = vec![None, Some(Endianness::Little), Some(Endianness::Big)];
+        }
+        let plain = (types.iter()).flat_map(|&ty| [(Opcode::Load, ty), (Opcode::Store, ty)]);
+        let resizing = (RESIZING.iter())
+            .flat_map(|&(opcode, _, registers)| registers.iter().map(move |&ty| (opcode, ty)));
+        let (loads, stores) = (plain.chain(resizing))
+            .flat_map(|(opcode, register)| {
+                orders.iter().map(move |&order| Access {
+                    opcode,
+                    register,
+                    memory: memory_type(opcode, register),
+                    order,
+                })
+            })
+            .filter(|access| compiles(&access.probe()))
+            .partition(|access| access.opcode.can_load());
+
+        Self {
+            pointer,
+            order: isa.endianness(),
+            types,
+            convertible,
+            loads,
+            stores,
+            atomics: !is_pulley,
+            spectre_guards: !is_pulley,
+            struct_arguments: isa.name() == "x64",
+            far_calls: !is_pulley,
+            throws: in_process && !is_pulley,
+        }
+    }
+}
+
+/// The instructions with which the generator makes a value of type `ty`, and takes it apart.
+fn conversion_probe(ty: Type) -> String {
+    let (lane, integer) = (ty.lane_type(), ty.as_int());
+    if ty.is_vector() {
+        format!(
+            "v1 = load.{lane} v0\n v2 = splat.{ty} v1\n v3 = load.{ty} v0\n
+             v4 = insertlane v3, v1, 1\n v5 = extractlane v3, 1\n
+             store v2, v0\n store v4, v0+16\n store v5, v0+32"
+        )
+    } else {
+        format!(
+            "v1 = load.{integer} v0\n v2 = load.{ty} v0\n
+             v3 = bitcast.{ty} v1\n v4 = bitcast.{integer} v2\n
+             store v3, v0\n store v4, v0+16"
+        )
+    }
+}

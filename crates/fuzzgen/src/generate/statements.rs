@@ -1,0 +1,431 @@
+//! Statements that read, write and compare objects.
+
+use super::Generator;
+use super::places::{Base, Place};
+use super::shape::Field;
+use super::style::{Route, Statement};
+use crate::dialect::Access;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::{
+    AtomicRmwOp, DebugTag, InstBuilder, LibCall, Opcode, UserStackMapEntry, Value,
+};
+use std::ops::Range;
+
+const MAX_NESTING: u32 = 3;
+
+impl Generator<'_> {
+    /// Runs `body`, whose objects and values go out of scope afterwards.
+    pub(super) fn scoped(&mut self, body: impl FnOnce(&mut Self)) {
+        let (places, held) = (self.places.len(), self.held.len());
+        self.nesting += 1;
+        body(self);
+        self.nesting -= 1;
+        self.places.truncate(places);
+        self.held.truncate(held);
+    }
+
+    /// A few statements in a scope of their own.
+    pub(super) fn statements(&mut self, count: Range<u32>) {
+        if self.nesting < MAX_NESTING {
+            let count = self.rng.u32(count);
+            self.scoped(|this| (0..count).for_each(|_| this.statement()));
+        }
+    }
+
+    pub(super) fn statement(&mut self) {
+        match self.pick(&self.program.style.statements) {
+            Statement::Store => {
+                let place = self.place(None, true);
+                let field = self.field(place);
+                self.store_field(place, field);
+            }
+            Statement::Observe => {
+                let place = self.place(None, false);
+                self.observe_place(place);
+            }
+            Statement::Hold => {
+                let place = self.place(None, false);
+                let field = self.field(place);
+                let value = self.load_field(place, field);
+                self.held.push(value);
+            }
+            Statement::Move => {
+                let to = self.place(None, true);
+                self.move_into(to, false);
+            }
+            Statement::Copy => {
+                let to = self.place(None, true);
+                self.copy_into(to, false);
+            }
+            Statement::Fill => {
+                let place = self.place(None, true);
+                self.fill(place, false);
+            }
+            Statement::Repoint => self.repoint(),
+            Statement::Nullable => self.nullable(),
+            Statement::CompareAddresses => self.compare_addresses(),
+            Statement::Walk => self.walk(),
+            Statement::Atomic => self.atomic(),
+            Statement::Annotate => self.annotate(),
+            Statement::Scope => self.temporary(),
+            Statement::If => self.if_else(),
+            Statement::Never => self.never(),
+            Statement::Helper => self.call_helper(),
+            Statement::Call => self.call_any(),
+        }
+    }
+
+    fn store_field(&mut self, place: Place, field: Field) {
+        let (offset, access) = self.access(place, field, Opcode::Store);
+        let value = match field.pointee {
+            Some(shape) if access.register == self.pointer => {
+                let pointee = self.place(Some(shape), true);
+                self.address(pointee, 0)
+            }
+            _ => self.value(access.register),
+        };
+        self.store(place, offset, access, value);
+    }
+
+    fn load_field(&mut self, place: Place, field: Field) -> Value {
+        let (offset, access) = self.access(place, field, Opcode::Load);
+        self.load(place, offset, access)
+    }
+
+    /// Observes a field of `place`, or of an object that it points to.
+    pub(super) fn observe_place(&mut self, place: Place) {
+        let field = self.field(place);
+        if let Some(shape) = field.pointee {
+            let address = self.load(
+                place,
+                field.offset,
+                Access::plain(Opcode::Load, self.pointer),
+            );
+            return self.observe_place(Place::new(Base::Value(address), shape));
+        }
+        let value = self.load_field(place, field);
+        self.observe(value);
+    }
+
+    /// Gives most fields of a new object a value.
+    pub(super) fn initialize(&mut self, place: Place) {
+        let style = &self.program.style;
+        let how = self.pick(&style.statements);
+        match how {
+            Statement::Copy => return self.copy_into(place, true),
+            Statement::Move => return self.move_into(place, true),
+            Statement::Fill => return self.fill(place, true),
+            // Other views than those of the fields would often meet padding.
+            _ if self.chance(style.punning) => self.fill(place, true),
+            _ => {}
+        }
+        for &field in &self.shape(place).fields {
+            if field.pointee.is_some() || self.chance(10) {
+                self.store_field(place, field);
+            } else if self.chance(97) {
+                let value = self.value(field.ty);
+                self.store(
+                    place,
+                    field.offset,
+                    Access::plain(Opcode::Store, field.ty),
+                    value,
+                );
+            }
+        }
+    }
+
+    /// An object with a short life, whose space others can share.
+    fn temporary(&mut self) {
+        self.scoped(|this| {
+            let shape = this.any_shape();
+            let place = this.new_slot(shape);
+            this.initialize(place);
+            this.places.extend([place; 2]);
+            this.statements(0..4);
+            this.observe_place(place);
+        });
+    }
+
+    /// Some bytes of `place`, which often start and end with fields.
+    fn byte_range(&mut self, place: Place, whole: bool) -> Range<u32> {
+        let size = self.shape(place).size;
+        if whole || self.rng.bool() {
+            return 0..size;
+        }
+        let [a, b] = match self.chance(self.program.style.punning + 10) {
+            true => [self.rng.u32(..=size), self.rng.u32(..=size)],
+            false => {
+                let [first, last] = [self.field(place), self.field(place)];
+                [first.offset, last.offset + last.ty.bytes()]
+            }
+        };
+        a.min(b)..a.max(b)
+    }
+
+    /// The source of a copy to `bytes` of `to`, which are cut to fit, and its offset.
+    fn source(&mut self, to: Place, bytes: &mut Range<u32>, whole: bool) -> (Place, u32) {
+        if whole || self.chance(65) {
+            return (self.place(Some(to.shape), false), bytes.start);
+        }
+        let from = self.place(None, false);
+        let start = self.byte_range(from, false).start;
+        bytes.end = bytes.end.min(bytes.start + self.shape(from).size - start);
+        (from, start)
+    }
+
+    /// Copies with loads and stores, as frontends move small structs.
+    fn move_into(&mut self, to: Place, whole: bool) {
+        let mut bytes = self.byte_range(to, whole);
+        let (from, start) = self.source(to, &mut bytes, whole);
+        let widest = self.pick(&[I64, I64, I64, I64, I32, I128, I8X16, F64]);
+        let types = &self.program.target.dialect.types;
+        let mut pieces = Vec::new();
+        let mut done = 0;
+        while pieces.len() < 8 {
+            let fits = |ty: &Type| ty.bytes() <= bytes.len() as u32 - done && types.contains(ty);
+            let Some(ty) = [widest, I64, I32, I16, I8].into_iter().find(fits) else {
+                break;
+            };
+            pieces.push((
+                done,
+                ty,
+                self.load(from, start + done, Access::plain(Opcode::Load, ty)),
+            ));
+            done += ty.bytes();
+        }
+        if self.chance(15) {
+            self.statements(1..2);
+        }
+        for (offset, ty, value) in pieces {
+            self.store(
+                to,
+                bytes.start + offset,
+                Access::plain(Opcode::Store, ty),
+                value,
+            );
+        }
+    }
+
+    fn copy_into(&mut self, to: Place, whole: bool) {
+        let mut bytes = self.byte_range(to, whole);
+        let (from, start) = self.source(to, &mut bytes, whole);
+        let source = self.address(from, start.into());
+        let len = bytes.len() as u32;
+        let source = self.maybe_index(source, len.max(1), self.shape(from).size - start - len);
+        let libcall = self.pick(&[LibCall::Memcpy, LibCall::Memmove]);
+        self.write_bytes(libcall, to, bytes, source, whole);
+    }
+
+    fn fill(&mut self, place: Place, whole: bool) {
+        let bytes = self.byte_range(place, whole);
+        let byte = if self.chance(40) {
+            self.constant(I32, 0)
+        } else {
+            self.value(I32)
+        };
+        self.write_bytes(LibCall::Memset, place, bytes, byte, whole);
+    }
+
+    fn write_bytes(
+        &mut self,
+        libcall: LibCall,
+        to: Place,
+        bytes: Range<u32>,
+        source: Value,
+        whole: bool,
+    ) {
+        let len = bytes.len() as u32;
+        let address = self.address(to, bytes.start.into());
+        let address = self.maybe_index(address, len.max(1), self.shape(to).size - bytes.end);
+        let len = match !whole && self.chance(self.program.style.run_time_lengths) {
+            true => self.index(len + 1),
+            false => self.constant(self.pointer, len),
+        };
+        let result = self.call_libcall(libcall, [address, source, len]);
+        if let Some(result) = result.filter(|_| bytes.start == 0 && self.chance(15)) {
+            self.places.push(Place::new(Base::Value(result), to.shape));
+        }
+    }
+
+    /// Assigns to a pointer variable, which becomes a block parameter where paths meet.
+    fn repoint(&mut self) {
+        let variables = self.places.iter().filter_map(|place| match place.base {
+            Base::Variable(variable) => Some((variable, place.shape)),
+            _ => None,
+        });
+        if let Some((variable, shape)) = self.rng.choice(variables.collect::<Vec<_>>()) {
+            let place = self.place(Some(shape), true);
+            let address = self.address(place, 0);
+            self.builder.def_var(variable, address);
+        }
+    }
+
+    /// Uses a pointer that may be null, after a test. A speculated load would crash.
+    fn nullable(&mut self) {
+        let place = self.place(None, true);
+        let (address, null) = (self.address(place, 0), self.constant(self.pointer, 0));
+        let condition = self.condition();
+        let route = self.pick(&[Route::Select, Route::Branch]);
+        let pointer = self.choose(route, condition, [address, null]);
+        let compared = self.builder.ins().icmp(IntCC::NotEqual, pointer, null);
+        let guard = self.pick(&[condition, pointer, compared]);
+        self.when(guard, |this| {
+            let place = Place::new(Base::Value(pointer), place.shape);
+            this.places.extend([place; 3]);
+            this.statements(0..3);
+            this.observe_place(place);
+        });
+    }
+
+    fn compare_addresses(&mut self) {
+        let first = self.place(None, false);
+        let is_one_object = self.rng.bool();
+        let second = if is_one_object {
+            first
+        } else {
+            self.place(None, false)
+        };
+        let [x, y] = [first, second].map(|place| {
+            let offset = self.field(place).offset;
+            self.address(place, offset.into())
+        });
+        let (any, equality) = (
+            self.pick(IntCC::all()),
+            self.pick(&[IntCC::Equal, IntCC::NotEqual]),
+        );
+        let outcome = match self.rng.u8(..8) {
+            // Those of s390x are the least aligned stacks.
+            0 => self.builder.ins().band_imm_u(
+                x,
+                i64::from(self.program.shapes[first.shape].align.min(8) - 1),
+            ),
+            1 => self.builder.ins().icmp_imm_u(equality, x, 0),
+            2..5 if is_one_object => self.builder.ins().isub(x, y),
+            _ => self
+                .builder
+                .ins()
+                .icmp(if is_one_object { any } else { equality }, x, y),
+        };
+        self.observe(outcome);
+    }
+
+    /// A loop in which a pointer runs over the start of an object.
+    fn walk(&mut self) {
+        let place = self.place(None, true);
+        let ty = self.shape(place).fields[0].ty;
+        let count = (self.shape(place).size / ty.bytes()).min(6);
+        let (start, end) = (
+            self.address(place, 0),
+            self.address(place, (count * ty.bytes()).into()),
+        );
+        let (body, after) = (self.builder.create_block(), self.builder.create_block());
+        let cursor = self.builder.append_block_param(body, self.pointer);
+        self.builder.ins().jump(body, &[start.into()]);
+
+        self.builder.switch_to_block(body);
+        let flags = self.region_flags(place);
+        let (old, new) = (
+            self.builder.ins().load(ty, flags, cursor, 0),
+            self.value(ty),
+        );
+        self.builder.ins().store(flags, new, cursor, 0);
+        self.observe(old);
+        let next = self.builder.ins().iadd_imm_u(cursor, i64::from(ty.bytes()));
+        let cond = self.pick(&[IntCC::NotEqual, IntCC::UnsignedLessThan]);
+        let more = self.builder.ins().icmp(cond, next, end);
+        self.builder
+            .ins()
+            .brif(more, body, &[next.into()], after, &[]);
+        self.builder.switch_to_block(after);
+    }
+
+    fn atomic(&mut self) {
+        let place = self.place(None, true);
+        let field = self.field(place);
+        let ty = Type::int_with_byte_size(field.ty.bytes().min(8) as u16).expect("a power of two");
+        let (flags, address) = (
+            self.region_flags(place),
+            self.address(place, field.offset.into()),
+        );
+        let value = self.value(ty);
+        let old = match self.rng.u8(..3) {
+            0 => self.builder.ins().atomic_load(ty, flags, address),
+            1 => self
+                .builder
+                .ins()
+                .atomic_rmw(ty, flags, AtomicRmwOp::Xchg, address, value),
+            _ => {
+                self.builder.ins().atomic_store(flags, value, address);
+                value
+            }
+        };
+        self.observe(old);
+    }
+
+    /// Shows a slot to a debugger or to a garbage collector.
+    fn annotate(&mut self) {
+        let place = self.place(None, true);
+        let Base::Slot(slot, offset) = place.base else {
+            return;
+        };
+        if self.shape(place).size < self.pointer.bytes() || self.rng.bool() {
+            let point = self.builder.ins().sequence_point();
+            self.builder
+                .func
+                .debug_tags
+                .set(point, [DebugTag::StackSlot(slot), DebugTag::User(offset)]);
+        } else {
+            let idle = self.import_helper("idle");
+            let args = [self.memory, self.memory, self.memory, self.number()];
+            let safepoint = self.builder.ins().call(idle, &args);
+            let entry = UserStackMapEntry {
+                ty: self.pointer,
+                slot,
+                offset,
+            };
+            self.builder
+                .func
+                .dfg
+                .append_user_stack_map_entry(safepoint, entry);
+        }
+    }
+
+    /// What would be undefined, on a path that never runs.
+    fn never(&mut self) {
+        let never = self
+            .builder
+            .ins()
+            .icmp_imm_u(IntCC::Equal, self.inputs[0], 0x5eed);
+        self.when(never, |this| {
+            let place = this.place(None, true);
+            let size = i64::from(this.shape(place).size);
+            let offset = this.pick(&[-1, size - 1, size + 64, -4096, 0x7fff_fff0, -0x7fff_fff0]);
+            let (address, flags) = (this.address(place, offset), this.region_flags(place));
+            match this.rng.u8(..6) {
+                0 => this.call_setjmp(address),
+                1 => {
+                    let (source, len) =
+                        (this.address(place, 0), this.constant(this.pointer, offset));
+                    this.call_libcall(LibCall::Memmove, [source, address, len]);
+                }
+                2 => {
+                    let value = this.number();
+                    this.builder.ins().store(flags, value, address, 0);
+                }
+                3 => {
+                    let value = this.builder.ins().load(I64, flags, address, 0);
+                    this.observe(value);
+                }
+                4 => {
+                    let caller = this.builder.ins().get_return_address(this.pointer);
+                    this.observe(caller);
+                }
+                _ => {
+                    this.statements(1..3);
+                    this.trap();
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,111 @@
+//! Shapes of many functions, or of many calls.
+
+use super::{Entry, each};
+
+pub(super) const SHAPES: &[Entry] = &[
+    ("calls in a chain", |n| chain(n, "call", false)),
+    ("calls in a ring", |n| chain(n, "call", true)),
+    ("tail calls in a chain", |n| chain(n, "return_call", false)),
+    ("functions that call the next twice", doubling),
+    ("`try_call`s in a chain", try_calls),
+    ("structs passed and returned in a chain", structs),
+    ("calls with aliasing arguments", |n| {
+        call_sites(n, "v2 = load.i64 v1\n store v2, v0+8")
+    }),
+    ("calls that capture a pointer", |n| {
+        call_sites(n, "v2 = load.i64 v1\n store v0, v2")
+    }),
+];
+
+/// `%f0` to `%f{n}`, of which all but the last have `body` and call the next as `fn0`. The root
+/// gives `%f0` a slot. The last function reads the slot, or closes a ring.
+fn module(n: u32, is_ring: bool, body: &str) -> String {
+    let function = |name: &str, next: u32, body: &str| {
+        format!(
+            "function %{name}(i64, i64) -> i64 tail {{
+                 ss0 = explicit_slot 16
+                 sig0 = (i64, i64) -> i64 tail
+                 fn0 = colocated %f{next} sig0
+             block0(v0: i64, v1: i64):
+                 {body}
+             }}"
+        )
+    };
+    let root = "v2 = stack_addr.i64 ss0\n store notrap v1, v2\n v3 = call fn0(v2, v1)\n return v3";
+    let last = if is_ring {
+        body
+    } else {
+        "v2 = load.i64 v0\n return v2"
+    };
+    function("root", 0, root)
+        + &each(0..n, |i| function(&format!("f{i}"), i + 1, body))
+        + &function(&format!("f{n}"), 0, last)
+}
+
+fn chain(n: u32, opcode: &str, is_ring: bool) -> String {
+    let call = match opcode {
+        "call" => "v4 = call fn0(v0, v3)\n return v4",
+        _ => "return_call fn0(v0, v3)",
+    };
+    module(
+        n,
+        is_ring,
+        &format!("v2 = load.i64 v0\n v3 = imul v2, v1\n store v3, v0\n {call}"),
+    )
+}
+
+fn doubling(n: u32) -> String {
+    module(
+        n,
+        false,
+        "v2 = stack_addr.i64 ss0\n v3 = call fn0(v0, v1)\n store notrap v3, v2\n v4 = call fn0(v2, v3)\n v5 = imul v3, v4\n return v5",
+    )
+}
+
+fn try_calls(n: u32) -> String {
+    let body = "v2 = stack_addr.i64 ss0\n v3 = load.i64 v0\n store notrap v3, v2
+                try_call fn0(v2, v1), sig0, block1(ret0), [ default: block1(exn0) ]
+            block1(v4: i64):
+                v5 = load.i64 notrap v2\n v6 = imul v4, v5\n return v6";
+    module(n, false, body)
+}
+
+fn structs(n: u32) -> String {
+    each(0..n, |i| {
+        format!(
+            "function %f{i}(i64 sret, i64 sarg(16)) system_v {{
+                 ss0 = explicit_slot 16
+                 ss1 = explicit_slot 16
+                 fn0 = colocated %f{}(i64 sret, i64 sarg(16)) system_v
+             block0(v0: i64, v1: i64):
+                 v2 = stack_addr.i64 ss0\n v3 = stack_addr.i64 ss1
+                 v4 = load.i64 v1\n v5 = load.i64 v1+8\n store notrap v5, v2\n store notrap v4, v2+8
+                 call fn0(v3, v2)
+                 v6 = load.i64 notrap v3\n v7 = imul v6, v4\n store v7, v0\n store v5, v0+8
+                 return
+             }}",
+            i + 1
+        )
+    })
+}
+
+/// One caller lends each of its slots, as both arguments, to a callee with `body`.
+fn call_sites(n: u32, body: &str) -> String {
+    let slots = each(1..=n, |i| format!("ss{i} = explicit_slot 16"));
+    let calls = each(1..=n, |i| {
+        format!(
+            "v{i}0 = stack_addr.i64 ss{i}\n store notrap v0, v{i}0\n call fn0(v{i}0, v{i}0)
+             v{i}1 = load.i64 notrap v{i}0+8\n store v{i}1, v0"
+        )
+    });
+    format!(
+        "function %callee(i64, i64) {{\n block0(v0: i64, v1: i64):\n {body}\n return\n }}
+         function %caller(i64) {{
+             {slots}
+             fn0 = colocated %callee(i64, i64)
+         block0(v0: i64):
+             {calls}
+             return
+         }}"
+    )
+}

@@ -1,0 +1,273 @@
+//! Runs the pass on a case and checks all that it promises.
+
+use crate::campaign::Tally;
+use crate::case::Case;
+use crate::emulator::{Emulator, Program};
+use crate::filetest::{driver, driver_results};
+use crate::finding::{Finding, Symptom};
+use crate::model::Expected;
+use crate::runtime::outside;
+use crate::target::{Execution, Target};
+use anyhow::Result;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::verify_function;
+use cranelift_sroa::Callees;
+use cranelift_sroa_filetests::{Executable, catch_panic, compile};
+use cranelift_sroa_pipeline::{Outcome, Pipeline};
+use std::array;
+
+pub(crate) type Verdict = Result<(), Finding>;
+
+/// One form of a case's functions that must do what the model expects.
+struct Version<'a> {
+    case: &'a Case,
+    functions: Vec<Function>,
+    optimize: bool,
+}
+
+impl<'a> Version<'a> {
+    fn stock(case: &'a Case, optimize: bool) -> Self {
+        Self {
+            case,
+            functions: case.functions.clone(),
+            optimize,
+        }
+    }
+}
+
+/// Checks each case without the pass, with it, and with it twice over.
+pub(crate) fn check(cases: &[Case], target: &Target, tally: &mut Tally) -> Result<Vec<Verdict>> {
+    let mut versions = Vec::new();
+    let mut counts = Vec::new();
+    for case in cases {
+        counts.push(rewrite(case, target, tally).map(|rewritten| {
+            let count = rewritten.len();
+            versions.push(Version::stock(case, false));
+            versions.extend(rewritten);
+            count
+        }));
+    }
+    let mut verdicts = run(versions, target)?.into_iter();
+    let judge = |count: Result<usize, Finding>| {
+        let own: Vec<Verdict> = verdicts.by_ref().take(1 + count?).collect();
+        own[0].clone().map_err(Finding::in_stock)?;
+        own.into_iter().collect()
+    };
+    Ok(counts.into_iter().map(judge).collect())
+}
+
+/// Checks a case with no pass at all, to tell whether a failure is ours.
+pub(crate) fn check_stock(case: &Case, target: &Target) -> Result<Verdict> {
+    if let Some(errors) = case
+        .functions
+        .iter()
+        .find_map(|func| verify_function(func, target.isa(false)).err())
+    {
+        return Ok(Err(Symptom::InvalidInput.with(errors)));
+    }
+    let versions = [false, case.optimize].map(|optimize| Version::stock(case, optimize));
+    let verdict: Verdict = run(versions.into(), target)?.into_iter().collect();
+    Ok(verdict.map_err(Finding::in_stock))
+}
+
+/// The pass's output and, if that differs, its output for its own output.
+fn rewrite<'a>(
+    case: &'a Case,
+    target: &Target,
+    tally: &mut Tally,
+) -> Result<Vec<Version<'a>>, Finding> {
+    // One pipeline serves all three runs, so that stale working memory would show.
+    let mut pipeline = Pipeline::new();
+    let (first, outcomes) = run_pass(&mut pipeline, case, &case.functions, target)?;
+    tally.record(&case.functions, &outcomes);
+    verify(&first, target)?;
+    check_slots(case, &first)?;
+    check_traps(case, &first)?;
+
+    let in_second_run = |finding: Finding| {
+        finding
+            .symptom
+            .with(format!("on its own output: {}", finding.detail))
+    };
+    let (second, _) = run_pass(&mut pipeline, case, &first, target).map_err(in_second_run)?;
+    let (again, _) = run_pass(&mut pipeline, case, &case.functions, target)?;
+    if again != first {
+        return Err(Symptom::Nondeterministic.with("the functions are not equal"));
+    }
+
+    let version = |functions, optimize| Version {
+        case,
+        functions,
+        optimize,
+    };
+    if second == first {
+        return Ok(vec![version(first, case.optimize)]);
+    }
+    verify(&second, target).map_err(in_second_run)?;
+    Ok(vec![version(first, case.optimize), version(second, false)])
+}
+
+fn run_pass(
+    pipeline: &mut Pipeline,
+    case: &Case,
+    input: &[Function],
+    target: &Target,
+) -> Result<(Vec<Function>, Vec<Outcome>), Finding> {
+    pipeline.options = case.options.clone();
+    pipeline.inline = case.inline;
+    let callees: &dyn Callees = if case.summaries { &target.runtime } else { &() };
+    let mut functions = input.to_vec();
+    let outcomes =
+        catch_panic(|| pipeline.prepare_batch(&mut functions, target.isa(case.optimize), callees));
+    Ok((
+        functions,
+        outcomes.map_err(|panic| Symptom::Panic.with(panic))?,
+    ))
+}
+
+pub(crate) fn verify(functions: &[Function], target: &Target) -> Verdict {
+    functions.iter().try_for_each(|func| {
+        let verified = catch_panic(|| Ok(verify_function(func, target.isa(false))?)).flatten();
+        verified.map_err(|errors| Symptom::InvalidOutput.with(format!("{}: {errors}", func.name)))
+    })
+}
+
+/// Slots keep their numbers, and those that are pinned or keyed keep their declarations.
+fn check_slots(case: &Case, output: &[Function]) -> Verdict {
+    for (before, after) in case.functions.iter().zip(output) {
+        for (slot, data) in &before.sized_stack_slots {
+            let must_stay = data.key.is_some() || case.options.pinned.contains(&slot);
+            let is_right = |now| !must_stay || now == data;
+            if !after.sized_stack_slots.get(slot).is_some_and(is_right) {
+                return Err(Symptom::TouchedSlot.with(format!("{slot} of {}", before.name)));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// No run traps, but the trap codes of the accesses to outside memory that it made must remain.
+fn check_traps(case: &Case, output: &[Function]) -> Verdict {
+    let mut lost: Vec<_> = case
+        .expected
+        .iter()
+        .flat_map(|run| &run.trap_codes)
+        .collect();
+    for func in output {
+        for inst in func
+            .layout
+            .blocks()
+            .flat_map(|block| func.layout.block_insts(block))
+        {
+            if let Some(code) = func.dfg.insts[inst].memflags_trap_code(&func.dfg) {
+                lost.retain(|&&other| other != code);
+            }
+        }
+    }
+    match lost.first() {
+        Some(code) => Err(Symptom::LostTrap.with(format!("none is left with the code `{code}`"))),
+        None => Ok(()),
+    }
+}
+
+fn run(versions: Vec<Version>, target: &Target) -> Result<Vec<Verdict>> {
+    let check_one = match &target.execution {
+        Execution::Emulated(emulator) => return run_emulated(versions, target, emulator),
+        Execution::InProcess => run_in_process,
+        Execution::CompileOnly => |version: Version, target: &Target| {
+            compile_all(version.functions, target, version.optimize)
+        },
+    };
+    Ok(versions
+        .into_iter()
+        .map(|version| check_one(version, target))
+        .collect())
+}
+
+pub(crate) fn compile_all(functions: Vec<Function>, target: &Target, optimize: bool) -> Verdict {
+    for func in functions {
+        let compiled = catch_panic(|| compile(func, target.isa(optimize))).flatten();
+        compiled.map_err(|error| Symptom::DoesNotCompile.with(error))?;
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
+#[repr(align(16))]
+struct Outside([u8; outside::SIZE as usize]);
+
+fn run_in_process(version: Version, target: &Target) -> Verdict {
+    let functions = target.runtime.link(version.functions);
+    let executable = Executable::new(functions, target.isa(version.optimize), &[]);
+    let mut executable = executable.map_err(|error| Symptom::DoesNotCompile.with(error))?;
+    let initial = Outside(array::from_fn(|offset| outside::initial(offset as u32)));
+    for (&[a, b], expected) in version.case.inputs.iter().zip(&version.case.expected) {
+        let mut memory = initial.clone();
+        let address = memory.0.as_mut_ptr().expose_provenance() as u64;
+        let args = [address, a, b].map(|arg| DataValue::I64(arg.cast_signed()));
+        // SAFETY: the model has run this input within bounds, and the process is expendable.
+        let results =
+            unsafe { executable.call(0, &args) }.map_err(|error| Symptom::Crash.with(error))?;
+        if let Some(difference) = difference(expected, &results[0], &memory.0) {
+            return Err(Symptom::WrongOutcome.with(format!("for ({a:#x}, {b:#x}), {difference}")));
+        }
+    }
+    Ok(())
+}
+
+fn difference(expected: &Expected, result: &DataValue, memory: &[u8]) -> Option<String> {
+    if let DataValue::I64(result) = *result
+        && result.cast_unsigned() != expected.result
+    {
+        return Some(format!(
+            "the result is {result:#x} and not {:#x}",
+            expected.result
+        ));
+    }
+    (expected.memory.iter().zip(memory).enumerate()).find_map(|(offset, (expected, &actual))| {
+        let expected = expected.filter(|&expected| expected != actual)?;
+        Some(format!(
+            "byte {offset} of the outside memory is {actual:#x} and not {expected:#x}"
+        ))
+    })
+}
+
+fn run_emulated(
+    versions: Vec<Version>,
+    target: &Target,
+    emulator: &Emulator,
+) -> Result<Vec<Verdict>> {
+    let cases: Vec<&Case> = versions.iter().map(|version| version.case).collect();
+    let programs = versions.into_iter().map(
+        |Version {
+             case,
+             functions,
+             optimize,
+         }| {
+            let mut functions = target.runtime.link(functions);
+            functions.push(driver(case, target));
+            let call = |input: &[u64; 2]| {
+                (
+                    functions.len() - 1,
+                    input.map(|n| DataValue::I64(n.cast_signed())).into(),
+                )
+            };
+            Program {
+                calls: case.inputs.iter().map(call).collect(),
+                functions,
+                isa: target.isa(optimize),
+            }
+        },
+    );
+    let results = emulator.run(&target.stock, programs.collect())?;
+    let judge = |(case, results): (&Case, Result<Vec<u128>, Finding>)| {
+        let expected: Vec<u128> = driver_results(case).flatten().map(u128::from).collect();
+        let results = results?;
+        match results == expected {
+            true => Ok(()),
+            false => Err(Symptom::WrongOutcome.with(format!("{results:x?} and not {expected:x?}"))),
+        }
+    };
+    Ok(cases.into_iter().zip(results).map(judge).collect())
+}

@@ -1,0 +1,111 @@
+//! The run filetests on targets that they do not name.
+//!
+//! A run line may hold on one byte order only, so the measure is stock Cranelift on the same target.
+
+use crate::emulator::{Program, Results};
+use crate::finding::{Finding, Symptom};
+use crate::isolate::isolated;
+use crate::oracle::{Verdict, compile_all, verify};
+use crate::target::{Execution, Target};
+use anyhow::{Error, Result};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::Function;
+use cranelift_reader::RunCommand;
+use cranelift_sroa_filetests::link::Names;
+use cranelift_sroa_filetests::{ClifFile, Executable, catch_panic};
+use cranelift_sroa_pipeline::Pipeline;
+
+const SECONDS: u32 = 10;
+
+/// Checks that each file gives the same results with the pass, and with the inliner too, as
+/// without. A file that does not work on `target` without the pass gets a stock symptom.
+pub fn check_filetests(target: &Target, files: &[ClifFile]) -> Result<Vec<Result<(), Finding>>> {
+    let mut programs = Vec::new();
+    let mut counts = Vec::new();
+    for file in files {
+        let calls: Vec<_> = (file.run_lines()?.into_iter())
+            .map(|line| {
+                let (RunCommand::Run(invocation, ..) | RunCommand::Print(invocation)) =
+                    line.command;
+                (line.function, invocation.args)
+            })
+            .collect();
+        counts.push(versions(&file.functions, target).map(|versions| {
+            let count = versions.len();
+            programs.extend(versions.into_iter().map(|functions| Program {
+                functions,
+                isa: target.isa(true),
+                calls: calls.clone(),
+            }));
+            count
+        }));
+    }
+
+    let mut results = run(programs, target)?.into_iter();
+    let judge = |count: Result<usize, Finding>| -> Verdict {
+        let mut own: Vec<Results> = results.by_ref().take(count?).collect();
+        let stock = own.remove(0).map_err(Finding::in_stock)?;
+        own.into_iter().try_for_each(|results| match results? {
+            results if results == stock => Ok(()),
+            results => Err(Symptom::WrongOutcome.with(format!("{results:x?} and not {stock:x?}"))),
+        })
+    };
+    Ok(counts.into_iter().map(judge).collect())
+}
+
+/// The functions as they are, after the pass, and after the inliner and the pass.
+fn versions(functions: &[Function], target: &Target) -> Result<Vec<Vec<Function>>, Finding> {
+    verify(functions, target)
+        .map_err(|finding| Symptom::StockDoesNotCompile.with(finding.detail))?;
+    let mut versions = vec![functions.to_vec()];
+    for inline in [false, true] {
+        let mut pipeline = Pipeline::new();
+        pipeline.inline = inline;
+        let (mut rewritten, names) = (functions.to_vec(), Names::of(functions));
+        catch_panic(|| pipeline.prepare_batch(&mut rewritten, target.isa(true), &names))
+            .map_err(|panic| Symptom::Panic.with(panic))?;
+        verify(&rewritten, target)?;
+        versions.push(rewritten);
+    }
+    Ok(versions)
+}
+
+fn run(programs: Vec<Program>, target: &Target) -> Result<Vec<Results>> {
+    match &target.execution {
+        Execution::Emulated(emulator) => emulator.run(&target.stock, programs),
+        Execution::CompileOnly => {
+            let compile = |program: Program| {
+                compile_all(program.functions, target, true).map(|()| Vec::new())
+            };
+            Ok(programs.into_iter().map(compile).collect())
+        }
+        Execution::InProcess => (programs.into_iter())
+            .map(|program| {
+                let results = isolated(SECONDS, || Ok(run_in_process(program)))?;
+                Ok::<_, Error>(results.unwrap_or_else(|death| Err(Symptom::Crash.with(death))))
+            })
+            .collect(),
+    }
+}
+
+fn run_in_process(program: Program) -> Results {
+    let executable = Executable::new(program.functions, program.isa, &[]);
+    let mut executable = executable.map_err(|error| Symptom::DoesNotCompile.with(error))?;
+    let bits = |value: DataValue| {
+        let mut cell = [0; 16];
+        value.write_to_slice_ne(&mut cell);
+        u128::from_ne_bytes(cell)
+    };
+    let mut results = Vec::new();
+    for (function, args) in &program.calls {
+        // SAFETY: filetests are trusted, and the process is expendable.
+        let values = catch_panic(|| unsafe { executable.call(*function, args) }).flatten();
+        results.extend(
+            values
+                .map_err(|error| Symptom::Crash.with(error))?
+                .into_iter()
+                .map(bits),
+        );
+    }
+    Ok(results)
+}
