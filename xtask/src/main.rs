@@ -2,7 +2,9 @@
 
 mod bench;
 mod client;
+mod cross;
 mod fork;
+mod fuzz;
 mod process;
 
 use anyhow::Result;
@@ -14,6 +16,8 @@ use std::path::Path;
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Bench(bench::Options),
+    Fuzz(fuzz::Options),
+    Cross(cross::Options),
     Fork(fork::Options),
     Client(client::Options),
 }
@@ -21,6 +25,8 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Bench(options) => bench::run(&options),
+        Command::Fuzz(options) => fuzz::run(&options),
+        Command::Cross(options) => cross::run(&options),
         Command::Fork(options) => fork::run(&options),
         Command::Client(options) => client::run(&options),
     }

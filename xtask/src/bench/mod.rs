@@ -9,7 +9,7 @@ mod growth;
 mod jit;
 mod measure;
 mod report;
-mod table;
+pub mod table;
 mod workload;
 
 use anyhow::{Context, Result};
