@@ -126,3 +126,10 @@ pub(crate) fn constant(pos: &mut FuncCursor, ty: Type, bits: u128) -> Value {
         }
     }
 }
+
+/// The instructions of `func`, in the order of its layout.
+pub(crate) fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block))
+}

@@ -2,10 +2,12 @@
 
 use crate::case::Case;
 use crate::runtime::{defined_name, outside};
+use crate::shrink::remove_dead_code;
 use crate::target::Target;
 use cranelift_codegen::ir::Function;
 use cranelift_reader::parse_functions;
 use cranelift_sroa::Options;
+use cranelift_sroa_filetests::print_function;
 use std::collections::HashSet;
 
 /// Odd, so that a difference in any one byte changes the hash.
@@ -155,7 +157,15 @@ fn option_words(case: &Case) -> String {
 
 /// A `Function` cannot forget a callee, a signature or a constant, but its text can.
 fn without_unused_declarations(func: &Function) -> String {
-    let text = func.to_string();
+    let mut text = print_function(func);
+    // Aliases and unreachable blocks can matter, but the reader refuses some uses in them that come
+    // before their definitions.
+    if parse_functions(&text).is_err() {
+        let mut tidy = func.clone();
+        remove_dead_code(&mut tidy);
+        tidy.dfg.resolve_all_aliases();
+        text = print_function(&tidy);
+    }
     let mut mentioned = HashSet::new();
     let mut lines = Vec::new();
     for line in text.lines().rev() {

@@ -27,6 +27,8 @@ mod portability;
 mod runtime;
 mod shrink;
 mod target;
+#[cfg(test)]
+mod tests;
 
 pub use campaign::{Tally, check_seeds, reproduce};
 pub use case::Unit;

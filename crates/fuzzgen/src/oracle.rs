@@ -2,6 +2,7 @@
 
 use crate::campaign::Tally;
 use crate::case::Case;
+use crate::edit::instructions;
 use crate::emulator::{Emulator, Program};
 use crate::filetest::{driver, driver_results};
 use crate::finding::{Finding, Symptom};
@@ -20,10 +21,10 @@ use std::array;
 pub(crate) type Verdict = Result<(), Finding>;
 
 /// One form of a case's functions that must do what the model expects.
-struct Version<'a> {
-    case: &'a Case,
-    functions: Vec<Function>,
-    optimize: bool,
+pub(crate) struct Version<'a> {
+    pub case: &'a Case,
+    pub functions: Vec<Function>,
+    pub optimize: bool,
 }
 
 impl<'a> Version<'a> {
@@ -81,9 +82,7 @@ fn rewrite<'a>(
     let mut pipeline = Pipeline::new();
     let (first, outcomes) = run_pass(&mut pipeline, case, &case.functions, target)?;
     tally.record(&case.functions, &outcomes);
-    verify(&first, target)?;
-    check_slots(case, &first)?;
-    check_traps(case, &first)?;
+    inspect(case, &first, target)?;
 
     let in_second_run = |finding: Finding| {
         finding
@@ -126,6 +125,13 @@ fn run_pass(
     ))
 }
 
+/// The checks on the pass's output that need no run.
+pub(crate) fn inspect(case: &Case, output: &[Function], target: &Target) -> Verdict {
+    verify(output, target)?;
+    check_slots(case, output)?;
+    check_traps(case, output)
+}
+
 pub(crate) fn verify(functions: &[Function], target: &Target) -> Verdict {
     functions.iter().try_for_each(|func| {
         let verified = catch_panic(|| Ok(verify_function(func, target.isa(false))?)).flatten();
@@ -155,11 +161,7 @@ fn check_traps(case: &Case, output: &[Function]) -> Verdict {
         .flat_map(|run| &run.trap_codes)
         .collect();
     for func in output {
-        for inst in func
-            .layout
-            .blocks()
-            .flat_map(|block| func.layout.block_insts(block))
-        {
+        for inst in instructions(func) {
             if let Some(code) = func.dfg.insts[inst].memflags_trap_code(&func.dfg) {
                 lost.retain(|&&other| other != code);
             }
@@ -171,7 +173,7 @@ fn check_traps(case: &Case, output: &[Function]) -> Verdict {
     }
 }
 
-fn run(versions: Vec<Version>, target: &Target) -> Result<Vec<Verdict>> {
+pub(crate) fn run(versions: Vec<Version>, target: &Target) -> Result<Vec<Verdict>> {
     let check_one = match &target.execution {
         Execution::Emulated(emulator) => return run_emulated(versions, target, emulator),
         Execution::InProcess => run_in_process,

@@ -1,6 +1,6 @@
 //! The run filetests on targets that they do not name.
 //!
-//! A run line may hold on one byte order only, so the measure is stock Cranelift on the same target.
+//! A run line may hold on one byte order only, so stock Cranelift on the target is the measure.
 
 use crate::emulator::{Program, Results};
 use crate::finding::{Finding, Symptom};

@@ -1,4 +1,4 @@
-//! The body of a function: its prologue, its blocks and the branches between them.
+//! The body of a function: its locals, its blocks and the branches between them.
 
 use super::calls::Param;
 use super::places::{Base, Place};
@@ -46,8 +46,15 @@ pub(super) fn function(rng: &mut Rng, program: &Program, index: usize) -> Functi
         exits: Vec::new(),
         nesting: 0,
     };
-    generator.prologue(params.get(4..).unwrap_or_default());
-    generator.body();
+    generator.take_params(params.get(4..).unwrap_or_default());
+    if index > 0 && generator.chance(35) {
+        // As small as an accessor, so that it is inlined.
+        generator.statements(1..3);
+        generator.epilogue();
+    } else {
+        generator.declare_locals();
+        generator.body();
+    }
     generator.builder.seal_all_blocks();
     generator
         .builder
@@ -66,7 +73,7 @@ pub(super) fn function(rng: &mut Rng, program: &Program, index: usize) -> Functi
 }
 
 impl Generator<'_> {
-    fn prologue(&mut self, params: &[Value]) {
+    fn take_params(&mut self, params: &[Value]) {
         let fuel = self.rng.u8(1..6);
         let fuel = self.constant(I64, fuel);
         self.builder.def_var(self.fuel, fuel);
@@ -96,7 +103,9 @@ impl Generator<'_> {
             }
             self.places.push(place);
         }
+    }
 
+    fn declare_locals(&mut self) {
         let slots = if self.index == 0 {
             self.rng.u8(1..=4)
         } else {

@@ -35,7 +35,7 @@ fn function(slots: &str, body: &str) -> String {
     format!(
         "function %f(i64, i64) -> i64 {{
              {slots}
-             fn0 = %Memcpy(i64, i64, i64) -> i64
+             fn0 = %Memcpy(i64, i64, i64)
              fn1 = %unknown(i64)
          block0(v0: i64, v1: i64):
              {body}
@@ -51,26 +51,38 @@ fn slots(last: u32, size: u32) -> String {
 /// Defines `v{i}0` as the address of `ss{i}` for `i` in `1..=n`, and stores `v0` there.
 fn initialize(n: u32) -> String {
     each(1..=n, |i| {
-        format!("v{i}0 = stack_addr.i64 ss{i}\n store notrap v0, v{i}0")
+        format!(
+            "v{i}0 = stack_addr.i64 ss{i}
+             store notrap v0, v{i}0"
+        )
     })
 }
 
 /// Stores what is at each `v{i}0` to the outside, and returns.
 fn read_all(n: u32) -> String {
     each(1..=n, |i| {
-        format!("v{i}9 = load.i64 notrap v{i}0\n store v{i}9, v1")
+        format!(
+            "v{i}9 = load.i64 notrap v{i}0
+             store v{i}9, v1"
+        )
     }) + "return v0"
 }
 
 fn fields(n: u32) -> String {
     let writes = each(1..=n, |i| {
         format!(
-            "v{i}0 = stack_addr.i64 ss0+{}\n v{i}1 = iconst.i64 {i}\n store notrap v{i}1, v{i}0",
+            "v{i}0 = stack_addr.i64 ss0+{}
+             v{i}1 = iconst.i64 {i}
+             store notrap v{i}1, v{i}0",
             8 * (i - 1)
         )
     });
     let body = format!(
-        "{writes} brif v0, block1, block2\n block1:\n store notrap v0, v10\n jump block2\n block2:\n"
+        "{writes} brif v0, block1, block2
+         block1:
+         store notrap v0, v10
+         jump block2
+         block2:\n"
     );
     function(&slots(0, 8 * n), &(body + &read_all(n)))
 }
@@ -78,14 +90,21 @@ fn fields(n: u32) -> String {
 fn copy_chain(n: u32) -> String {
     let copies = each(2..=n, |i| {
         format!(
-            "v{i}0 = stack_addr.i64 ss{i}\n call fn0(v{i}0, v{}0, v2)",
+            "v{i}0 = stack_addr.i64 ss{i}
+             call fn0(v{i}0, v{}0, v2)",
             i - 1
         )
     });
     let body = format!(
-        "v2 = iconst.i64 24\n v10 = stack_addr.i64 ss1\n call fn0(v10, v1, v2)\n store notrap v0, v10+8
+        "v2 = iconst.i64 24
+         v10 = stack_addr.i64 ss1
+         call fn0(v10, v1, v2)
+         store notrap v0, v10+8
          {copies}
-         v3 = load.i32 notrap v{n}0+4\n store v3, v1\n v4 = load.i64 notrap v{n}0+8\n return v4"
+         v3 = load.i32 notrap v{n}0+4
+         store v3, v1
+         v4 = load.i64 notrap v{n}0+8
+         return v4"
     );
     function(&slots(n, 24), &body)
 }
@@ -93,8 +112,12 @@ fn copy_chain(n: u32) -> String {
 /// Each step makes `v{i}0` from the address before it, and the last one is read.
 fn chain_from_slot(n: u32, step: impl Fn(u32) -> String) -> String {
     let body = format!(
-        "v2 = iconst.i64 8\n v3 = iconst.i64 -8\n v4 = stack_addr.i64 ss0\n store notrap v1, v4
-         {} {} v5 = load.i64 notrap v{n}0\n return v5",
+        "v2 = iconst.i64 8
+         v3 = iconst.i64 -8
+         v4 = stack_addr.i64 ss0
+         store notrap v1, v4
+         {} {} v5 = load.i64 notrap v{n}0
+         return v5",
         initialize(1),
         each(2..=n, step),
     );
@@ -104,7 +127,8 @@ fn chain_from_slot(n: u32, step: impl Fn(u32) -> String) -> String {
 fn address_chain(n: u32) -> String {
     chain_from_slot(n, |i| {
         format!(
-            "v{i}0 = iadd v{}0, v{}\n store notrap v0, v{i}0",
+            "v{i}0 = iadd v{}0, v{}
+             store notrap v0, v{i}0",
             i - 1,
             2 + i % 2
         )
@@ -114,7 +138,10 @@ fn address_chain(n: u32) -> String {
 fn select_chain(n: u32) -> String {
     chain_from_slot(n, |i| {
         format!(
-            "v{i}1 = load.i8 v1\n v{i}0 = select v{i}1, v{}0, v4\n v{i}2 = load.i64 notrap v{i}0\n store v{i}2, v1",
+            "v{i}1 = load.i8 v1
+             v{i}0 = select v{i}1, v{}0, v4
+             v{i}2 = load.i64 notrap v{i}0
+             store v{i}2, v1",
             i - 1
         )
     })
@@ -126,7 +153,8 @@ fn pointer_chain(n: u32) -> String {
     function(
         &slots(n, 8),
         &format!(
-            "{}{links} v11 = load.i64 notrap v10\n {walk} return v{n}1",
+            "{}{links} v11 = load.i64 notrap v10
+             {walk} return v{n}1",
             initialize(n)
         ),
     )
@@ -135,9 +163,15 @@ fn pointer_chain(n: u32) -> String {
 /// Adds to the `i64` at `address` on one side of a branch.
 fn diamond(i: u32, address: &str) -> String {
     format!(
-        "v{i}1 = load.i8 v1\n brif v{i}1, block{i}0, block{i}1
-         block{i}0:\n v{i}2 = load.i64 notrap {address}\n v{i}3 = iadd v{i}2, v0\n store notrap v{i}3, {address}\n jump block{i}2
-         block{i}1:\n jump block{i}2
+        "v{i}1 = load.i8 v1
+         brif v{i}1, block{i}0, block{i}1
+         block{i}0:
+         v{i}2 = load.i64 notrap {address}
+         v{i}3 = iadd v{i}2, v0
+         store notrap v{i}3, {address}
+         jump block{i}2
+         block{i}1:
+         jump block{i}2
          block{i}2:"
     )
 }
@@ -146,7 +180,10 @@ fn diamonds(n: u32) -> String {
     let writes = each(0..8, |field| format!("store notrap v0, v2+{}", 8 * field));
     let steps = each(1..=n, |i| diamond(i, &format!("v2+{}", 8 * (i % 8))));
     let body = format!(
-        "v2 = stack_addr.i64 ss0\n {writes}{steps} v3 = iconst.i64 64\n call fn0(v1, v2, v3)\n return v0"
+        "v2 = stack_addr.i64 ss0
+         {writes}{steps} v3 = iconst.i64 64
+         call fn0(v1, v2, v3)
+         return v0"
     );
     function(&slots(0, 64), &body)
 }
@@ -161,11 +198,20 @@ fn interpreter(cases: u32, registers: u32) -> String {
     let bodies = each(1..=cases, |i| {
         let (from, to) = (i % registers + 1, i * 7 % registers + 1);
         format!(
-            "block{i}0:\n v{i}1 = load.i64 notrap v{from}0\n v{i}2 = iadd v{i}1, v0\n store notrap v{i}2, v{to}0\n jump block1"
+            "block{i}0:
+             v{i}1 = load.i64 notrap v{from}0
+             v{i}2 = iadd v{i}1, v0
+             store notrap v{i}2, v{to}0
+             jump block1"
         )
     });
     let body = format!(
-        "{} jump block1\n block1:\n v2 = load.i32 v1\n br_table v2, block2, [{table} block2]\n {bodies} block2:\n {}",
+        "{} jump block1
+         block1:
+         v2 = load.i32 v1
+         br_table v2, block2, [{table} block2]
+         {bodies} block2:
+         {}",
         initialize(registers),
         read_all(registers),
     );
@@ -176,18 +222,30 @@ fn interpreter(cases: u32, registers: u32) -> String {
 fn nested_loops(n: u32) -> String {
     let heads = each(1..=n, |i| {
         format!(
-            "v{i}0 = stack_addr.i64 ss{i}\n store notrap v0, v{i}0\n jump block{i}0\n block{i}0:"
+            "v{i}0 = stack_addr.i64 ss{i}
+             store notrap v0, v{i}0
+             jump block{i}0
+             block{i}0:"
         )
     });
     let latches = each((1..=n).rev(), |i| {
         format!(
-            "v{i}1 = load.i64 notrap v{i}0\n v{i}2 = iadd v{i}1, v1\n store notrap v{i}2, v{i}0\n brif v{i}2, block{i}0, block{i}1\n block{i}1:"
+            "v{i}1 = load.i64 notrap v{i}0
+             v{i}2 = iadd v{i}1, v1
+             store notrap v{i}2, v{i}0
+             brif v{i}2, block{i}0, block{i}1
+             block{i}1:"
         )
     });
     let body = format!(
-        "v2 = stack_addr.i64 ss0\n store notrap v0, v2\n {heads}
-         v3 = load.i64 notrap v2\n v4 = iadd v3, v0\n store notrap v4, v2
-         {latches} v5 = load.i64 notrap v2\n return v5"
+        "v2 = stack_addr.i64 ss0
+         store notrap v0, v2
+         {heads}
+         v3 = load.i64 notrap v2
+         v4 = iadd v3, v0
+         store notrap v4, v2
+         {latches} v5 = load.i64 notrap v2
+         return v5"
     );
     function(&slots(n, 8), &body)
 }
@@ -196,7 +254,11 @@ fn nested_loops(n: u32) -> String {
 fn one_join(n: u32) -> String {
     let writes = each(1..=n, |i| format!("store notrap v1, v{i}0"));
     let body = format!(
-        "{} brif v0, block1, block2\n block1:\n {writes} jump block2\n block2:\n {}",
+        "{} brif v0, block1, block2
+         block1:
+         {writes} jump block2
+         block2:
+         {}",
         initialize(n),
         read_all(n)
     );
@@ -207,14 +269,20 @@ fn gigabyte_copies(n: u32) -> String {
     let copies = each(1..=n, |i| {
         let (to, from) = (3 + i % 2, 4 - i % 2);
         format!(
-            "call fn0(v{to}, v{from}, v2)\n v{i}0 = load.i64 notrap v{to}+{}\n store notrap v{i}0, v{to}+{}",
+            "call fn0(v{to}, v{from}, v2)
+             v{i}0 = load.i64 notrap v{to}+{}
+             store notrap v{i}0, v{to}+{}",
             4096 * i,
             4096 * i + 64
         )
     });
     let body = format!(
-        "v2 = iconst.i64 0x4000_0000\n v3 = stack_addr.i64 ss0\n v4 = stack_addr.i64 ss1\n call fn0(v3, v1, v2)
-         {copies} call fn0(v1, v3, v2)\n return v0"
+        "v2 = iconst.i64 0x4000_0000
+         v3 = stack_addr.i64 ss0
+         v4 = stack_addr.i64 ss1
+         call fn0(v3, v1, v2)
+         {copies} call fn0(v1, v3, v2)
+         return v0"
     );
     function(&slots(1, 1 << 30), &body)
 }
@@ -222,7 +290,11 @@ fn gigabyte_copies(n: u32) -> String {
 fn escaping_slots(n: u32) -> String {
     let calls = each(1..=n, |i| {
         format!(
-            "brif v0, block{i}0, block{i}1\n block{i}0:\n call fn1(v{i}0)\n jump block{i}1\n block{i}1:"
+            "brif v0, block{i}0, block{i}1
+             block{i}0:
+             call fn1(v{i}0)
+             jump block{i}1
+             block{i}1:"
         )
     });
     function(&slots(n, 8), &(initialize(n) + &calls + &read_all(n)))
@@ -231,9 +303,20 @@ fn escaping_slots(n: u32) -> String {
 fn indexed_slots(n: u32) -> String {
     let steps = each(1..=n, |i| {
         format!(
-            "v{i}0 = stack_addr.i64 ss{i}\n store notrap v0, v{i}0\n v{i}1 = iadd v{i}0, v0
-             v{i}2 = load.i8 notrap v{i}1\n store v{i}2, v1\n brif v{i}2, block{i}0, block1\n block{i}0:"
+            "v{i}0 = stack_addr.i64 ss{i}
+             store notrap v0, v{i}0
+             v{i}1 = iadd v{i}0, v0
+             v{i}2 = load.i8 notrap v{i}1
+             store v{i}2, v1
+             brif v{i}2, block{i}0, block1
+             block{i}0:"
         )
     });
-    function(&slots(n, 8), &(steps + "jump block1\n block1:\n return v0"))
+    function(
+        &slots(n, 8),
+        &(steps
+            + "jump block1
+               block1:
+               return v0"),
+    )
 }

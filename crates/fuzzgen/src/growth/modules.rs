@@ -10,10 +10,18 @@ pub(super) const SHAPES: &[Entry] = &[
     ("`try_call`s in a chain", try_calls),
     ("structs passed and returned in a chain", structs),
     ("calls with aliasing arguments", |n| {
-        call_sites(n, "v2 = load.i64 v1\n store v2, v0+8")
+        call_sites(
+            n,
+            "v2 = load.i64 v1
+             store v2, v0+8",
+        )
     }),
     ("calls that capture a pointer", |n| {
-        call_sites(n, "v2 = load.i64 v1\n store v0, v2")
+        call_sites(
+            n,
+            "v2 = load.i64 v1
+             store v0, v2",
+        )
     }),
 ];
 
@@ -31,11 +39,15 @@ fn module(n: u32, is_ring: bool, body: &str) -> String {
              }}"
         )
     };
-    let root = "v2 = stack_addr.i64 ss0\n store notrap v1, v2\n v3 = call fn0(v2, v1)\n return v3";
+    let root = "v2 = stack_addr.i64 ss0
+                store notrap v1, v2
+                v3 = call fn0(v2, v1)
+                return v3";
     let last = if is_ring {
         body
     } else {
-        "v2 = load.i64 v0\n return v2"
+        "v2 = load.i64 v0
+         return v2"
     };
     function("root", 0, root)
         + &each(0..n, |i| function(&format!("f{i}"), i + 1, body))
@@ -44,13 +56,21 @@ fn module(n: u32, is_ring: bool, body: &str) -> String {
 
 fn chain(n: u32, opcode: &str, is_ring: bool) -> String {
     let call = match opcode {
-        "call" => "v4 = call fn0(v0, v3)\n return v4",
+        "call" => {
+            "v4 = call fn0(v0, v3)
+             return v4"
+        }
         _ => "return_call fn0(v0, v3)",
     };
     module(
         n,
         is_ring,
-        &format!("v2 = load.i64 v0\n v3 = imul v2, v1\n store v3, v0\n {call}"),
+        &format!(
+            "v2 = load.i64 v0
+             v3 = imul v2, v1
+             store v3, v0
+             {call}"
+        ),
     )
 }
 
@@ -58,15 +78,24 @@ fn doubling(n: u32) -> String {
     module(
         n,
         false,
-        "v2 = stack_addr.i64 ss0\n v3 = call fn0(v0, v1)\n store notrap v3, v2\n v4 = call fn0(v2, v3)\n v5 = imul v3, v4\n return v5",
+        "v2 = stack_addr.i64 ss0
+         v3 = call fn0(v0, v1)
+         store notrap v3, v2
+         v4 = call fn0(v2, v3)
+         v5 = imul v3, v4
+         return v5",
     )
 }
 
 fn try_calls(n: u32) -> String {
-    let body = "v2 = stack_addr.i64 ss0\n v3 = load.i64 v0\n store notrap v3, v2
+    let body = "v2 = stack_addr.i64 ss0
+                v3 = load.i64 v0
+                store notrap v3, v2
                 try_call fn0(v2, v1), sig0, block1(ret0), [ default: block1(exn0) ]
-            block1(v4: i64):
-                v5 = load.i64 notrap v2\n v6 = imul v4, v5\n return v6";
+                block1(v4: i64):
+                v5 = load.i64 notrap v2
+                v6 = imul v4, v5
+                return v6";
     module(n, false, body)
 }
 
@@ -78,10 +107,17 @@ fn structs(n: u32) -> String {
                  ss1 = explicit_slot 16
                  fn0 = colocated %f{}(i64 sret, i64 sarg(16)) system_v
              block0(v0: i64, v1: i64):
-                 v2 = stack_addr.i64 ss0\n v3 = stack_addr.i64 ss1
-                 v4 = load.i64 v1\n v5 = load.i64 v1+8\n store notrap v5, v2\n store notrap v4, v2+8
+                 v2 = stack_addr.i64 ss0
+                 v3 = stack_addr.i64 ss1
+                 v4 = load.i64 v1
+                 v5 = load.i64 v1+8
+                 store notrap v5, v2
+                 store notrap v4, v2+8
                  call fn0(v3, v2)
-                 v6 = load.i64 notrap v3\n v7 = imul v6, v4\n store v7, v0\n store v5, v0+8
+                 v6 = load.i64 notrap v3
+                 v7 = imul v6, v4
+                 store v7, v0
+                 store v5, v0+8
                  return
              }}",
             i + 1
@@ -94,12 +130,19 @@ fn call_sites(n: u32, body: &str) -> String {
     let slots = each(1..=n, |i| format!("ss{i} = explicit_slot 16"));
     let calls = each(1..=n, |i| {
         format!(
-            "v{i}0 = stack_addr.i64 ss{i}\n store notrap v0, v{i}0\n call fn0(v{i}0, v{i}0)
-             v{i}1 = load.i64 notrap v{i}0+8\n store v{i}1, v0"
+            "v{i}0 = stack_addr.i64 ss{i}
+             store notrap v0, v{i}0
+             call fn0(v{i}0, v{i}0)
+             v{i}1 = load.i64 notrap v{i}0+8
+             store v{i}1, v0"
         )
     });
     format!(
-        "function %callee(i64, i64) {{\n block0(v0: i64, v1: i64):\n {body}\n return\n }}
+        "function %callee(i64, i64) {{
+         block0(v0: i64, v1: i64):
+             {body}
+             return
+         }}
          function %caller(i64) {{
              {slots}
              fn0 = colocated %callee(i64, i64)
