@@ -1,7 +1,7 @@
 //! Shapes of one function.
 //!
-//! Entities are numbered by gluing digits to an index: step 12 owns `v120` to `v129`, and
-//! `block120` to `block129`. Steps count from 1, so step 0 is free for the entry.
+//! Values are numbered by gluing a digit to the index of a step: step 12 owns `v120` to `v129`.
+//! Steps count from 1, so that `v0` to `v9` and `block0` to `block2` are free for the rest.
 
 use super::{Entry, each};
 
@@ -41,6 +41,11 @@ fn function(slots: &str, body: &str) -> String {
              {body}
          }}"
     )
+}
+
+/// The names of the blocks that a step owns. The reader allows no gaps as wide as those of values.
+fn blocks(step: u32) -> [String; 3] {
+    [0, 1, 2].map(|index| format!("block{}", 3 * step + index))
 }
 
 /// `ss0` to `ss{last}`.
@@ -162,17 +167,18 @@ fn pointer_chain(n: u32) -> String {
 
 /// Adds to the `i64` at `address` on one side of a branch.
 fn diamond(i: u32, address: &str) -> String {
+    let [first, second, third] = blocks(i);
     format!(
         "v{i}1 = load.i8 v1
-         brif v{i}1, block{i}0, block{i}1
-         block{i}0:
+         brif v{i}1, {first}, {second}
+         {first}:
          v{i}2 = load.i64 notrap {address}
          v{i}3 = iadd v{i}2, v0
          store notrap v{i}3, {address}
-         jump block{i}2
-         block{i}1:
-         jump block{i}2
-         block{i}2:"
+         jump {third}
+         {second}:
+         jump {third}
+         {third}:"
     )
 }
 
@@ -194,11 +200,12 @@ fn diamonds_with_slots(n: u32) -> String {
 }
 
 fn interpreter(cases: u32, registers: u32) -> String {
-    let table = each(1..=cases, |i| format!("block{i}0,"));
+    let table = each(1..=cases, |i| blocks(i)[0].clone() + ",");
     let bodies = each(1..=cases, |i| {
         let (from, to) = (i % registers + 1, i * 7 % registers + 1);
+        let [first, ..] = blocks(i);
         format!(
-            "block{i}0:
+            "{first}:
              v{i}1 = load.i64 notrap v{from}0
              v{i}2 = iadd v{i}1, v0
              store notrap v{i}2, v{to}0
@@ -221,20 +228,22 @@ fn interpreter(cases: u32, registers: u32) -> String {
 /// Each loop has its counter in a slot, and the innermost adds to a sum.
 fn nested_loops(n: u32) -> String {
     let heads = each(1..=n, |i| {
+        let [first, ..] = blocks(i);
         format!(
             "v{i}0 = stack_addr.i64 ss{i}
              store notrap v0, v{i}0
-             jump block{i}0
-             block{i}0:"
+             jump {first}
+             {first}:"
         )
     });
     let latches = each((1..=n).rev(), |i| {
+        let [first, second, _] = blocks(i);
         format!(
             "v{i}1 = load.i64 notrap v{i}0
              v{i}2 = iadd v{i}1, v1
              store notrap v{i}2, v{i}0
-             brif v{i}2, block{i}0, block{i}1
-             block{i}1:"
+             brif v{i}2, {first}, {second}
+             {second}:"
         )
     });
     let body = format!(
@@ -289,12 +298,13 @@ fn gigabyte_copies(n: u32) -> String {
 
 fn escaping_slots(n: u32) -> String {
     let calls = each(1..=n, |i| {
+        let [first, second, _] = blocks(i);
         format!(
-            "brif v0, block{i}0, block{i}1
-             block{i}0:
+            "brif v0, {first}, {second}
+             {first}:
              call fn1(v{i}0)
-             jump block{i}1
-             block{i}1:"
+             jump {second}
+             {second}:"
         )
     });
     function(&slots(n, 8), &(initialize(n) + &calls + &read_all(n)))
@@ -302,14 +312,15 @@ fn escaping_slots(n: u32) -> String {
 
 fn indexed_slots(n: u32) -> String {
     let steps = each(1..=n, |i| {
+        let [first, ..] = blocks(i);
         format!(
             "v{i}0 = stack_addr.i64 ss{i}
              store notrap v0, v{i}0
              v{i}1 = iadd v{i}0, v0
              v{i}2 = load.i8 notrap v{i}1
              store v{i}2, v1
-             brif v{i}2, block{i}0, block1
-             block{i}0:"
+             brif v{i}2, {first}, block1
+             {first}:"
         )
     });
     function(
