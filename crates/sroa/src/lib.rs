@@ -1,4 +1,40 @@
 //! Scalar replacement of aggregates for Cranelift.
+//!
+//! The pass finds how each stack slot of a function is used, cuts the slot into partitions, and
+//! turns those into SSA values. Run it on CLIF as the frontend wrote it, before Cranelift's passes.
+//!
+//! ```
+//! use cranelift_codegen::{isa, settings};
+//! use cranelift_sroa::Sroa;
+//!
+//! let mut func = cranelift_reader::parse_functions(
+//!     "function %second(i32, i32) -> i32 {
+//!          ss0 = explicit_slot 8
+//!      block0(v0: i32, v1: i32):
+//!          v2 = stack_addr.i64 ss0
+//!          store notrap v0, v2
+//!          store notrap v1, v2+4
+//!          v3 = load.i32 notrap v2+4
+//!          return v3
+//!      }",
+//! )?
+//! .remove(0);
+//! let isa = isa::lookup_by_name("x86_64")?.finish(settings::Flags::new(settings::builder()))?;
+//!
+//! let mut sroa = Sroa::new();
+//! let report = sroa.run(&mut func, &*isa);
+//! assert_eq!((report.stats.bytes_before, report.stats.bytes_after), (8, 0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # What the pass assumes
+//!
+//! 1. An address derived from a slot reaches that slot, all of it, and nothing else.
+//! 2. Bytes that were never written may read as anything.
+//! 3. Until its address escapes, a slot is seen by nobody else, unless it has a key or is named by
+//!    a debug tag or a stack map. [`Options::pinned`] keeps any other slot as it is.
+//! 4. No call returns twice, except a direct call of the `setjmp` family, or of an unnamed import
+//!    with such a signature. A function that makes one is left alone.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -6,45 +42,26 @@
 
 extern crate alloc;
 
+mod budget;
 mod callees;
+mod choices;
+mod forward;
+mod frame;
+mod graph;
+mod lives;
 mod options;
+mod pass;
+mod plan;
+mod remarks;
 mod report;
+mod rewrite;
+mod target;
+mod uses;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
 pub use options::Options;
+pub use pass::Sroa;
 pub use report::{
     DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind, SlotReport, Stats,
     Transform,
 };
-
-use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
-
-/// The pass, with its options and working memory. Reuse one for many functions.
-#[derive(Default)]
-pub struct Sroa {
-    /// The settings of the next run.
-    pub options: Options,
-}
-
-impl Sroa {
-    /// The pass with default options.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Rewrites `func`, which must verify, for `isa`.
-    pub fn run(&mut self, func: &mut Function, isa: &dyn TargetIsa) -> Report {
-        self.run_with(func, isa, &())
-    }
-
-    /// As [`Sroa::run`], with facts about the functions that `func` calls.
-    pub fn run_with(&mut self, _: &mut Function, _: &dyn TargetIsa, _: &dyn Callees) -> Report {
-        // The phases are not written yet: every slot is left alone.
-        let mut report = Report::default();
-        if false {
-            report.stats.record(Transform::Load);
-        }
-        report
-    }
-}

@@ -1,0 +1,289 @@
+//! The driver: rounds of scan, plan and rewrite, and then the frame.
+
+use crate::choices::{self, Choices};
+use crate::forward::{self, Forwarder};
+use crate::frame::{self, Frame};
+use crate::graph::{Dominators, EdgeEditor, Graph};
+use crate::lives::Lives;
+use crate::plan::{self, Plan};
+use crate::remarks::Remarks;
+use crate::rewrite::{self, Rewriter};
+use crate::target::Target;
+use crate::uses::{Setting, Uses, fact};
+use crate::{Callees, Fate, Options, Reason, Remark, Report, Transform};
+use cranelift_codegen::cursor::FuncCursor;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, MemFlags};
+use cranelift_codegen::isa::TargetIsa;
+
+/// Each round follows one more level of addresses held in slots.
+const MAX_ROUNDS: u64 = 12;
+
+/// The pass, with its options and working memory. Reuse one for many functions.
+#[derive(Default)]
+pub struct Sroa {
+    /// The settings of the next run.
+    pub options: Options,
+    pub(crate) graph: Graph,
+    pub(crate) dominators: Dominators,
+    pub(crate) uses: Uses,
+    edges: EdgeEditor,
+    choices: Choices,
+    forwarder: Forwarder,
+    lives: Lives,
+    plan: Plan,
+    rewrite: rewrite::Scratch,
+    frame: Frame,
+    remarks: Remarks,
+}
+
+impl Sroa {
+    /// The pass with default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Rewrites `func`, which must verify, for `isa`.
+    ///
+    /// A control-flow graph or dominator tree that was computed before is no longer valid.
+    pub fn run(&mut self, func: &mut Function, isa: &dyn TargetIsa) -> Report {
+        self.run_with(func, isa, &())
+    }
+
+    /// As [`Sroa::run`], with facts about the functions that `func` calls.
+    pub fn run_with(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+    ) -> Report {
+        let mut report = Report::default();
+        if func.sized_stack_slots.is_empty() {
+            return report;
+        }
+        (report.stats.slots_before, report.stats.bytes_before) = frame_size(func);
+        if self.options.remarks {
+            report.slots = self.remarks.begin(func);
+        }
+        let setting = Setting {
+            target: Target::new(isa),
+            callees,
+            follow_params: false,
+        };
+        if let Err(remark) = self.run_rounds(func, setting, &mut report) {
+            for slot in &mut report.slots {
+                slot.remark = Some(remark);
+                slot.accesses_left = self.uses.slots[slot.slot].mentions;
+            }
+        }
+        (report.stats.slots_after, report.stats.bytes_after) = frame_size(func);
+        log::debug!("SROA of {}: {:?}", func.name, report.stats);
+        report
+    }
+
+    /// Gives the reason if the whole function must be left alone.
+    fn run_rounds(
+        &mut self,
+        func: &mut Function,
+        setting: Setting,
+        report: &mut Report,
+    ) -> Result<(), Remark> {
+        let mut defer = true;
+        loop {
+            report.stats.rounds += 1;
+            let is_last = report.stats.rounds == MAX_ROUNDS;
+            self.scan(func, setting, report)?;
+            if !is_last && self.expose_addresses(func, setting.target, report) {
+                continue;
+            }
+            self.promote(func, setting.target, defer && !is_last, report);
+            // If the holders of addresses stayed, the slots that waited for them go on without.
+            let waiting = self.plan.slots.values().any(|slot| slot.deferred);
+            defer = self.plan.frees_slots;
+            if is_last || !(waiting || self.has_freed_slots(func)) {
+                break;
+            }
+        }
+        self.pack_frame(func, report);
+        Ok(())
+    }
+
+    fn scan(
+        &mut self,
+        func: &Function,
+        setting: Setting,
+        report: &mut Report,
+    ) -> Result<(), Remark> {
+        self.graph.compute(func);
+        self.uses.compute(func, &self.graph, setting);
+        if self.options.remarks {
+            self.remarks.note_uses(&self.uses, &mut report.slots);
+        }
+        // A function holds at most 65,535 different memory flags, and the rewrite adds some.
+        let many_flags = MemFlags::with_number(u32::from(u16::MAX) / 4);
+        match self.uses.returns_twice {
+            inst @ Some(_) => Err(Remark {
+                reason: Reason::ReturnsTwice,
+                inst,
+            }),
+            None if many_flags.is_some_and(|flags| func.dfg.mem_flags.is_valid(flags)) => {
+                Err(Remark {
+                    reason: Reason::OverBudget,
+                    inst: None,
+                })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Applies one of the changes after which a new scan sees more, and tells whether it did.
+    fn expose_addresses(
+        &mut self,
+        func: &mut Function,
+        target: Target,
+        report: &mut Report,
+    ) -> bool {
+        let Self {
+            options,
+            graph,
+            uses,
+            edges,
+            ..
+        } = self;
+        if options.promote_only {
+            return false;
+        }
+        if !uses.crowded_calls.is_empty() {
+            edges.begin(func, graph);
+            for &node in &uses.crowded_calls {
+                edges.isolate_successors(func, graph, node);
+            }
+            return true;
+        }
+        let input = choices::Input {
+            graph,
+            uses,
+            options,
+            target,
+        };
+        if self.choices.run(func, input, edges, &mut report.stats) {
+            return true;
+        }
+        if options.first_debug_label.is_some() {
+            return false;
+        }
+        self.forwarder.run(
+            func,
+            forward::Input {
+                graph,
+                uses,
+                options,
+                target,
+            },
+        );
+        for slot in &self.forwarder.forwarded {
+            report.stats.record(Transform::ForwardSource);
+            if let Some(slot) = report.slots.get_mut(slot.index()) {
+                (slot.fate, slot.remark) = (Fate::Forwarded, None);
+            }
+        }
+        !self.forwarder.forwarded.is_empty()
+    }
+
+    fn promote(&mut self, func: &mut Function, target: Target, defer: bool, report: &mut Report) {
+        let Self {
+            options,
+            graph,
+            dominators,
+            uses,
+            plan,
+            edges,
+            ..
+        } = self;
+        dominators.compute(func, graph);
+        plan.compute(
+            plan::Input {
+                func,
+                graph,
+                dominators,
+                uses,
+                options,
+            },
+            &mut self.lives,
+            defer,
+        );
+        if options.remarks {
+            self.remarks.note_plan(func, uses, plan, &mut report.slots);
+        }
+        for slot in plan.slots.values().filter(|slot| !slot.parts.is_empty()) {
+            if !slot.in_use.is_empty() && !plan.all(slot.parts, |home| home != plan::Home::Memory) {
+                report.stats.record(Transform::PartOfSlot);
+            }
+        }
+        // Addresses of slots that go must go too, even if nothing was stored through them.
+        let loses_slot = |(slot, data): (_, &cranelift_codegen::ir::StackSlotData)| {
+            data.size > 0 && plan.slots[slot].editable && plan.slots[slot].in_use.is_empty()
+        };
+        if plan.has_work || func.sized_stack_slots.iter().any(loses_slot) {
+            let (pos, scratch) = (FuncCursor::new(func), &mut self.rewrite);
+            Rewriter {
+                pos,
+                target,
+                options,
+                graph,
+                dominators,
+                uses,
+                plan,
+                edges,
+                scratch,
+                report,
+            }
+            .run();
+        }
+        frame::release_unused(func, plan);
+    }
+
+    /// Whether the last rewrite brought to light an address or a constant that frees a slot.
+    fn has_freed_slots(&self, func: &Function) -> bool {
+        const DEPTH: u32 = 5;
+        let Self { plan, uses, .. } = self;
+        let now_constant = |&(slot, value)| {
+            plan.slots[slot].editable
+                && !plan.slots[slot].in_use.is_empty()
+                && !uses.slots[slot].escapes_for_good
+                && fact::evaluate(&func.dfg, value, DEPTH).is_some()
+        };
+        plan.has_work
+            && (plan.frees_slots || self.choices.is_held || uses.unknowns.iter().any(now_constant))
+    }
+
+    fn pack_frame(&mut self, func: &mut Function, report: &mut Report) {
+        let Self {
+            options,
+            graph,
+            uses,
+            plan,
+            ..
+        } = self;
+        if options.pack_frame && !options.promote_only && options.first_debug_label.is_none() {
+            self.frame.clear();
+            let input = frame::Input { graph, uses, plan };
+            self.frame
+                .pack(func, input, &mut self.lives, &mut report.stats);
+            for slot in &mut report.slots {
+                slot.shares = self.frame.host(slot.slot);
+            }
+        }
+    }
+}
+
+/// How many slots take space, and how many bytes they have.
+fn frame_size(func: &Function) -> (u64, u64) {
+    let sizes = func
+        .sized_stack_slots
+        .values()
+        .map(|data| u64::from(data.size));
+    sizes.fold((0, 0), |(slots, bytes), size| {
+        (slots + u64::from(size > 0), bytes + size)
+    })
+}

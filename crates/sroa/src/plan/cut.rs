@@ -1,0 +1,267 @@
+//! Partitions: where each slot is cut, and what type carries each piece.
+
+use super::shape::*;
+use super::{Home, Input, LONGEST_INLINE_COPY, PartData, Parts, Plan, because};
+use crate::budget::Budget;
+use crate::target::int_type;
+use crate::uses::{Kind, overlap, widen};
+use crate::{Reason, Remark};
+use core::ops::Range;
+use cranelift_codegen::ir::{StackSlot, Type, types};
+
+/// How many bytes of a shape one step of the budget pays for.
+const BYTES_PER_STEP: u32 = 4;
+
+/// What a run of bytes needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Empty,
+    /// No load or store is known to care about them.
+    Raw,
+    Fields,
+}
+
+struct Shape<'a> {
+    marks: &'a [Marks],
+    types: &'a [Type],
+    /// Holds for every byte.
+    always: Marks,
+    debugging: bool,
+}
+
+impl Shape<'_> {
+    fn class(&self, offset: u32) -> Class {
+        let marks = self.marks[offset as usize] | self.always;
+        if marks & (READ | WRITTEN) != READ | WRITTEN {
+            Class::Empty
+        } else if marks & (STORED | LOADED) == 0 {
+            Class::Raw
+        } else {
+            Class::Fields
+        }
+    }
+
+    /// The end of the run that starts at `start`, and that ends before the first `stop`.
+    fn run_end(&self, start: u32, stop: impl Fn(u32) -> bool) -> u32 {
+        let size = self.marks.len() as u32;
+        (start + 1..size)
+            .find(|&offset| stop(offset))
+            .unwrap_or(size)
+    }
+
+    /// From the first long run of raw bytes to the last, so that one copy stays one call.
+    fn bulk(&self) -> Range<u32> {
+        let size = self.marks.len() as u32;
+        let (mut bulk, mut start) = (0..0, 0);
+        while size - start > LONGEST_INLINE_COPY {
+            let class = self.class(start);
+            let end = self.run_end(start, |offset| self.class(offset) != class);
+            if class == Class::Raw && end - start > LONGEST_INLINE_COPY {
+                widen(&mut bulk, start..end);
+            }
+            start = end;
+        }
+        bulk
+    }
+
+    /// Whether the bytes on the two sides of `offset` are better off in different registers.
+    fn wants_cut(&self, offset: u32) -> bool {
+        let (before, here) = (self.marks[offset as usize - 1], self.marks[offset as usize]);
+        let has = |marks: Marks| here & marks != 0;
+        if !has(SEAM | STORE_STARTS | STORE_ENDS | LOAD_STARTS | LOAD_ENDS) || has(VECTOR_SPANS) {
+            return false;
+        }
+        let between_fields = before & (FLOAT | INT) != 0 && has(FLOAT | INT);
+        if has(STORE_SPANS | LOAD_SPANS) {
+            // Taking a field out of a carrier is cheap; putting one in is not. But a value that
+            // is stored whole and wanted whole must not be taken apart in between.
+            let is_struct = offset.is_multiple_of(4)
+                && has(STORE_STARTS | LOAD_STARTS)
+                && has(STORE_ENDS | LOAD_ENDS);
+            let wanted_whole = has(LOAD_SPANS) || has(WORD_SPANS) && !is_struct;
+            has(STORE_STARTS | STORE_ENDS) && !(has(STORE_SPANS) && wanted_whole)
+        } else {
+            // A tag and its padding travel as one word.
+            !has(WORD_SPANS) || between_fields || (before | here) & FLOAT != 0
+        }
+    }
+
+    /// The first partition of `bytes`, which no boundary cuts: its length and carrier.
+    fn carrier(&self, bytes: Range<u32>) -> (u32, Type) {
+        let start = bytes.start as usize;
+        let (room, own) = (bytes.end - bytes.start, self.types[start]);
+        if room >= 16 {
+            // A label cannot follow a pair of registers.
+            if own.bytes() == 16 && (own.is_vector() || own == types::F128 && !self.debugging) {
+                return (16, own);
+            }
+            if self.marks[start + 1] & self.marks[start + 8] & VECTOR_SPANS != 0 {
+                return (16, types::I64X2);
+            }
+        }
+        let len = if room <= 8 || own.bytes() >= 8 {
+            room.min(8)
+        } else {
+            8 - bytes.start % 8
+        };
+        let marks = self.marks[start..][..len as usize]
+            .iter()
+            .fold(0, |all, marks| all | marks);
+        let carrier = match len {
+            _ if own.bytes() == len => own,
+            4 if marks & FLOAT != 0 => types::F32,
+            8 if marks & (FLOAT | INT) == FLOAT => types::F64,
+            _ => int_type(len),
+        };
+        (len, carrier)
+    }
+}
+
+impl Plan {
+    pub(super) fn cut(&mut self, input: Input) {
+        let Input { uses, options, .. } = input;
+        let debugging = options.first_debug_label.is_some();
+        let is_scalar = |slot| {
+            let slot = &uses.slots[slot];
+            slot.irregular.is_none() && !(debugging && slot.size == 16)
+        };
+        // Scalars alone have nothing to learn from each other.
+        let needs_shapes = !options.promote_only
+            && (uses.slots.keys()).any(|slot| self.slots[slot].open && !is_scalar(slot));
+        if needs_shapes {
+            self.shapes.clear();
+            let mut budget = Budget::new(input.func);
+            for (slot, slot_use) in &uses.slots {
+                if !self.slots[slot].open {
+                    continue;
+                }
+                match budget.spend((slot_use.size / BYTES_PER_STEP) as usize) {
+                    Some(()) => self.shapes.add(slot, slot_use.size),
+                    None => self.refuse(slot, because(Reason::OverBudget)),
+                }
+            }
+            self.find_shapes(input);
+        }
+
+        for (slot, slot_use) in &uses.slots {
+            if !self.slots[slot].open {
+                continue;
+            }
+            let start = self.parts.len() as u32;
+            if needs_shapes {
+                self.cut_by_shape(input, slot);
+            } else {
+                let (bytes, carrier) = (0..slot_use.size, slot_use.ty);
+                self.parts.push(PartData {
+                    slot,
+                    bytes,
+                    carrier,
+                    home: Home::Register,
+                });
+            }
+            let parts = Parts {
+                start,
+                end: self.parts.len() as u32,
+            };
+            self.slots[slot].parts = parts;
+            let values = parts
+                .iter()
+                .filter(|&part| self.parts[part].home.has_values());
+            let inst = slot_use.irregular.expand();
+            if values.count() > options.max_partitions as usize {
+                self.refuse(slot, because(Reason::TooManyPartitions));
+            } else if !self.all(parts, |home| !home.has_memory()) {
+                let remark = Remark {
+                    inst,
+                    reason: Reason::CheaperInMemory,
+                };
+                let remark = *self.slots[slot].remark.get_or_insert(remark);
+                // Pieces of an overlapping copy in memory would overwrite each other's source.
+                if slot_use.copied_to_itself || self.all(parts, |home| home == Home::Memory) {
+                    self.refuse(slot, remark);
+                }
+            }
+        }
+        if options.remarks {
+            self.blame_long_copies(input);
+        }
+    }
+
+    fn cut_by_shape(&mut self, Input { uses, options, .. }: Input, slot: StackSlot) {
+        let (slot_use, plan) = (&uses.slots[slot], &self.slots[slot]);
+        let debugging = options.first_debug_label.is_some();
+        let (marks, types) = self.shapes.of(slot, slot_use.size);
+        let always = if debugging || slot_use.escape.is_some() {
+            READ
+        } else {
+            0
+        };
+        let shape = Shape {
+            marks,
+            types,
+            always,
+            debugging,
+        };
+        let mut bulk = shape.bulk();
+        let mut mirrored = 0..0;
+        match plan.shared_home {
+            Home::Memory => widen(&mut bulk, plan.shared.clone()),
+            Home::Mirrored => mirrored = plan.shared.clone(),
+            _ => {}
+        }
+        let fields_in_bulk = if debugging || plan.shared_home == Home::Memory {
+            Home::Memory
+        } else {
+            Home::Mirrored
+        };
+
+        let mut start = 0;
+        while start < slot_use.size {
+            let class = shape.class(start);
+            let home = match class {
+                Class::Fields if bulk.contains(&start) => fields_in_bulk,
+                _ if bulk.contains(&start) => Home::Memory,
+                Class::Empty => Home::Empty,
+                _ => Home::Register,
+            };
+            let end = shape.run_end(start, |offset| {
+                let next = shape.class(offset);
+                let both_in_registers = home == Home::Register && next != Class::Empty;
+                next != class && !both_in_registers
+                    || offset == bulk.start
+                    || offset == bulk.end
+                    || home.has_values() && shape.wants_cut(offset)
+            });
+            while start < end {
+                let (len, carrier) = match home {
+                    Home::Memory | Home::Empty => (end - start, types::INVALID),
+                    _ => shape.carrier(start..end),
+                };
+                let bytes = start..start + len;
+                let is_mirrored = home == Home::Register && !overlap(&mirrored, &bytes).is_empty();
+                let home = if is_mirrored { Home::Mirrored } else { home };
+                self.parts.push(PartData {
+                    slot,
+                    bytes,
+                    carrier,
+                    home,
+                });
+                start += len;
+            }
+        }
+    }
+
+    /// Points each remark about a slot's bulk at the first long copy of it.
+    fn blame_long_copies(&mut self, Input { uses, .. }: Input) {
+        for access in uses.accesses.iter().rev() {
+            if let Some(slot) = access.slot.expand()
+                && let Some(remark) = &mut self.slots[slot].remark
+                && remark.reason == Reason::CheaperInMemory
+                && matches!(access.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill)
+                && access.len > LONGEST_INLINE_COPY
+            {
+                remark.inst = Some(access.inst);
+            }
+        }
+    }
+}

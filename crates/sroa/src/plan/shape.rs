@@ -1,0 +1,200 @@
+//! The shape of each slot: byte by byte, how loads and stores begin, end and overlap.
+//!
+//! What is stored flows forwards along copies and what is loaded flows backwards, so a temporary
+//! that is only copied takes the shape of its neighbours.
+
+use super::{Input, Plan};
+use crate::uses::fact::{Fact, Role};
+use crate::uses::{Access, Kind, NO_ACCESS};
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{StackSlot, Type, types};
+
+/// Facts about a byte, and about the boundary just before it.
+pub type Marks = u16;
+
+// Of the boundary. An access is typed unless it only moves bytes, and can be cut for free.
+pub const STORE_STARTS: Marks = 1 << 0;
+pub const STORE_ENDS: Marks = 1 << 1;
+pub const STORE_SPANS: Marks = 1 << 2;
+pub const LOAD_STARTS: Marks = 1 << 3;
+pub const LOAD_ENDS: Marks = 1 << 4;
+pub const LOAD_SPANS: Marks = 1 << 5;
+pub const VECTOR_SPANS: Marks = 1 << 6;
+/// One word that goes to memory holds both sides.
+pub const WORD_SPANS: Marks = 1 << 7;
+/// An untyped access starts or ends here.
+pub const SEAM: Marks = 1 << 8;
+
+// Of the byte.
+pub const STORED: Marks = 1 << 9;
+pub const LOADED: Marks = 1 << 10;
+pub const FLOAT: Marks = 1 << 11;
+pub const INT: Marks = 1 << 12;
+/// These two are exact, and do not flow.
+pub const READ: Marks = 1 << 13;
+pub const WRITTEN: Marks = 1 << 14;
+
+const OF_BYTE: Marks = STORED | LOADED | FLOAT | INT;
+const BOTH_WAYS: Marks = VECTOR_SPANS | SEAM | FLOAT | INT;
+const FORWARDS: Marks = BOTH_WAYS | STORE_STARTS | STORE_ENDS | STORE_SPANS | STORED;
+const BACKWARDS: Marks = BOTH_WAYS | LOAD_STARTS | LOAD_ENDS | LOAD_SPANS | WORD_SPANS | LOADED;
+
+/// Copies are in program order, so one sweep each way serves all but those in loops.
+const SWEEPS: usize = 2;
+
+#[derive(Default)]
+pub struct Shapes {
+    starts: SecondaryMap<StackSlot, u32>,
+    marks: Vec<Marks>,
+    /// The widest type with which the slot itself is accessed at each offset.
+    types: Vec<Type>,
+    /// Source, destination and length, as places in `marks`.
+    copies: Vec<(usize, usize, usize)>,
+}
+
+impl Shapes {
+    pub fn clear(&mut self) {
+        self.marks.clear();
+        self.types.clear();
+        self.copies.clear();
+    }
+
+    pub fn add(&mut self, slot: StackSlot, size: u32) {
+        self.starts[slot] = self.marks.len() as u32;
+        // One more for the boundary at the end.
+        let len = self.marks.len() + size as usize + 1;
+        self.marks.resize(len, 0);
+        self.types.resize(len, types::INVALID);
+    }
+
+    pub fn of(&self, slot: StackSlot, size: u32) -> (&[Marks], &[Type]) {
+        let range = self.places(slot, 0..size);
+        (&self.marks[range.clone()], &self.types[range])
+    }
+
+    fn places(&self, slot: StackSlot, bytes: Range<u32>) -> Range<usize> {
+        let start = self.starts[slot] as usize;
+        start + bytes.start as usize..start + bytes.end as usize
+    }
+
+    fn mark(&mut self, places: Range<usize>, each: Marks, [starts, spans, ends]: [Marks; 3]) {
+        self.marks[places.start] |= each | starts;
+        self.marks[places.end] |= ends;
+        for marks in &mut self.marks[places.start + 1..places.end] {
+            *marks |= each | spans;
+        }
+    }
+
+    fn mark_typed(&mut self, places: Range<usize>, ty: Type, is_load: bool) {
+        let class = if ty.lane_type().is_float() {
+            FLOAT
+        } else {
+            INT
+        };
+        let vector = if ty.is_vector() { VECTOR_SPANS } else { 0 };
+        let widest = &mut self.types[places.start];
+        if ty.bytes() > widest.bytes() {
+            *widest = ty;
+        }
+        if is_load {
+            let edges = [LOAD_STARTS, LOAD_SPANS | vector, LOAD_ENDS];
+            self.mark(places, READ | LOADED | class, edges);
+        } else {
+            let edges = [STORE_STARTS, STORE_SPANS | vector, STORE_ENDS];
+            self.mark(places, WRITTEN | STORED | class, edges);
+        }
+    }
+
+    fn mark_words(&mut self, places: Range<usize>) {
+        for word in self.marks[places].chunks_mut(8) {
+            for marks in &mut word[1..] {
+                *marks |= WORD_SPANS;
+            }
+        }
+    }
+
+    fn spread(&mut self) {
+        let marks = &mut self.marks[..];
+        let mut flow = |from: usize, to: usize, len: usize, which: Marks| {
+            let mut changes = marks[from] & which & OF_BYTE & !marks[to];
+            marks[to] |= changes;
+            for offset in 1..len {
+                let new = marks[from + offset] & which;
+                changes |= new & !marks[to + offset];
+                marks[to + offset] |= new;
+            }
+            changes
+        };
+        for _ in 0..SWEEPS {
+            let mut changes = 0;
+            for &(from, to, len) in &self.copies {
+                changes |= flow(from, to, len, FORWARDS);
+            }
+            for &(from, to, len) in self.copies.iter().rev() {
+                changes |= flow(to, from, len, BACKWARDS);
+            }
+            if changes == 0 {
+                break;
+            }
+        }
+    }
+}
+
+/// Whether a load or store does not care how its bytes are cut.
+fn is_untyped(Input { func, uses, .. }: Input, access: &Access) -> bool {
+    let value = match access.kind {
+        Kind::Load => func.dfg.first_result(access.inst),
+        _ => func.dfg.inst_args(access.inst)[0],
+    };
+    access.ty.is_int()
+        && matches!(
+            uses.fact(func, value),
+            Fact::Const(_)
+                | Fact::Loaded {
+                    role: Role::Moved,
+                    ..
+                }
+        )
+}
+
+impl Plan {
+    pub(super) fn find_shapes(&mut self, input: Input) {
+        const SEAMS: [Marks; 3] = [SEAM, 0, SEAM];
+        let accesses = &input.uses.accesses;
+        let places = |plan: &Self, index: usize| {
+            let slot = plan.tracked_slot(index, &accesses[index])?;
+            Some(plan.shapes.places(slot, accesses[index].bytes()))
+        };
+        for (index, access) in accesses.iter().enumerate() {
+            let own = places(self, index);
+            if access.link != NO_ACCESS
+                && access.kind != Kind::Escape
+                && let Some(source) = places(self, access.link as usize)
+            {
+                match &own {
+                    Some(own) => self
+                        .shapes
+                        .copies
+                        .push((source.start, own.start, own.len())),
+                    None if self.accesses[index].dead => {}
+                    None => self.shapes.mark_words(source),
+                }
+            }
+            let Some(own) = own else { continue };
+            let shapes = &mut self.shapes;
+            match access.kind {
+                Kind::Load | Kind::Store if !is_untyped(input, access) => {
+                    shapes.mark_typed(own, access.ty, access.kind == Kind::Load);
+                }
+                Kind::Load => shapes.mark(own, READ | LOADED, SEAMS),
+                Kind::Store => shapes.mark(own, WRITTEN | STORED, SEAMS),
+                Kind::CopyFrom | Kind::LendRead => shapes.mark(own, READ, SEAMS),
+                Kind::CopyTo | Kind::Fill | Kind::LendWrite => shapes.mark(own, WRITTEN, SEAMS),
+                Kind::ReadBack | Kind::Escape | Kind::Nothing => {}
+            }
+        }
+        self.shapes.spread();
+    }
+}

@@ -1,0 +1,171 @@
+//! The rewrite, which follows the plan and cannot fail.
+//!
+//! 1. `rename` walks the dominator tree and tracks the content of each partition.
+//! 2. `sweep` marks what is live, has `assemble` build each promoted load and block parameter
+//!    that it meets, and removes the rest.
+
+mod assemble;
+mod content;
+mod integer;
+mod labels;
+mod memory;
+mod rename;
+mod sweep;
+mod vector;
+
+use crate::graph::{Dominators, EdgeEditor, Graph};
+use crate::plan::{MergeId, Part, Plan};
+use crate::target::Target;
+use crate::uses::{Fold, Uses};
+use crate::{Options, Report, Transform};
+use alloc::vec::Vec;
+use content::{Contents, Point, Run};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{
+    Function, Inst, InstBuilder, SourceLoc, Type, Value, ValueLabel, types,
+};
+use cranelift_codegen::packed_option::PackedOption;
+
+/// The working memory of the rewrite.
+#[derive(Default)]
+pub struct Scratch {
+    contents: Contents,
+    /// That of the cursor, which does not tell.
+    srcloc: SourceLoc,
+    current: SecondaryMap<Part, Run>,
+    /// Earlier contents, to restore on leaving a subtree of the dominator tree.
+    undo: Vec<(Part, Run)>,
+    scopes: Vec<(crate::graph::Node, usize)>,
+    /// What each edge brings to each merge.
+    incoming: Vec<Run>,
+    params: SecondaryMap<MergeId, PackedOption<Value>>,
+    /// Merges that have a parameter, in the order in which they got it.
+    made: Vec<MergeId>,
+    /// The bytes of each promoted load that is not built yet.
+    pending: SecondaryMap<Value, Run>,
+    /// Instructions that are gone but for marking the point at which memory is read.
+    anchors: EntitySet<Inst>,
+    zeros: Vec<(Type, Value)>,
+    labels: SecondaryMap<Part, PackedOption<ValueLabel>>,
+    live: EntitySet<Value>,
+    worklist: Vec<Value>,
+    removable: Vec<(Inst, Value)>,
+}
+
+pub struct Rewriter<'a> {
+    pub pos: FuncCursor<'a>,
+    pub target: Target,
+    pub options: &'a Options,
+    pub graph: &'a Graph,
+    pub dominators: &'a Dominators,
+    pub uses: &'a Uses,
+    pub plan: &'a Plan,
+    pub edges: &'a mut EdgeEditor,
+    pub scratch: &'a mut Scratch,
+    pub report: &'a mut Report,
+}
+
+/// Makes the one result of `inst` stand for `value`.
+pub fn replace_result(func: &mut Function, inst: Inst, value: Value) {
+    let result = func.dfg.first_result(inst);
+    func.dfg.detach_inst_results(inst);
+    func.dfg.change_to_alias(result, value);
+    if func.dfg.values_labels.is_some() {
+        labels::transfer(func, result);
+    }
+}
+
+impl Rewriter<'_> {
+    pub fn run(mut self) {
+        let scratch = &mut *self.scratch;
+        scratch.contents.clear();
+        scratch.current.clear();
+        scratch.current.resize(self.plan.parts.len());
+        scratch.incoming.clear();
+        scratch
+            .incoming
+            .resize(self.plan.merges.edges as usize, Run::default());
+        scratch.params.clear();
+        scratch.made.clear();
+        scratch.pending.clear();
+        scratch.anchors.clear();
+        scratch.zeros.clear();
+
+        self.edges.begin(self.pos.func, self.graph);
+        self.choose_labels();
+        self.fold_addresses();
+        self.rename();
+        self.sweep();
+    }
+
+    fn fold_addresses(&mut self) {
+        for &fold in &self.uses.folds {
+            match fold {
+                Fold::Result(inst, bits) => {
+                    let dfg = &self.pos.func.dfg;
+                    let ty = dfg.value_type(dfg.first_result(inst));
+                    self.pos.func.replace(inst).iconst(ty, bits);
+                }
+                Fold::Condition(inst) => {
+                    self.goto(Point::Before(inst));
+                    let one = self.pos.ins().iconst(types::I8, 1);
+                    self.pos.func.dfg.inst_args_mut(inst)[0] = one;
+                }
+                Fold::Nothing(inst) => self.retire(inst),
+            }
+            self.record(Transform::FoldAddress);
+        }
+    }
+
+    /// Has a store, copy or fill removed at the end. The latter two return their destination.
+    fn retire(&mut self, inst: Inst) {
+        let dfg = &mut self.pos.func.dfg;
+        if dfg.has_results(inst) {
+            let destination = dfg.inst_args(inst)[0];
+            replace_result(self.pos.func, inst, destination);
+        }
+        self.scratch.anchors.insert(inst);
+    }
+
+    fn goto(&mut self, point: Point) {
+        let origin = match point {
+            Point::Before(inst) => {
+                self.pos.goto_inst(inst);
+                inst
+            }
+            Point::After(inst) => {
+                self.pos.goto_after_inst(inst);
+                inst
+            }
+            Point::Top(block) => {
+                self.pos.goto_first_inst(block);
+                self.pos.current_inst().expect("blocks are not empty")
+            }
+        };
+        self.set_srcloc(self.pos.func.srcloc(origin));
+    }
+
+    /// Builds something at another point, and comes back.
+    fn at<T>(&mut self, point: Point, build: impl FnOnce(&mut Self) -> T) -> T {
+        let (position, srcloc) = (self.pos.position(), self.scratch.srcloc);
+        self.goto(point);
+        let result = build(self);
+        self.pos.set_position(position);
+        self.set_srcloc(srcloc);
+        result
+    }
+
+    fn set_srcloc(&mut self, srcloc: SourceLoc) {
+        self.scratch.srcloc = srcloc;
+        self.pos.set_srcloc(srcloc);
+    }
+
+    fn func(&self) -> &Function {
+        self.pos.func
+    }
+
+    fn record(&mut self, transform: Transform) {
+        self.report.stats.record(transform);
+    }
+}

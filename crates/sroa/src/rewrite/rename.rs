@@ -1,0 +1,412 @@
+//! The walk that follows the content of each partition through the accesses.
+
+use super::Rewriter;
+use super::content::{Address, Base, Piece, Pieces, Point, Run, Source};
+use super::content::{append, append_slice, slice};
+use crate::Transform;
+use crate::graph::Node;
+use crate::plan::{Home, Part, Parts};
+use crate::uses::fact::Role;
+use crate::uses::{Access, Kind, overlap};
+use core::ops::Range;
+use cranelift_codegen::ir::{Endianness, Inst, InstructionData, MemFlagsData, Opcode, Value};
+use smallvec::{SmallVec, smallvec};
+
+impl Rewriter<'_> {
+    pub(super) fn rename(&mut self) {
+        let (plan, graph) = (self.plan, self.graph);
+        self.scratch.undo.clear();
+        self.scratch.scopes.clear();
+        for &node in self.dominators.preorder() {
+            self.enter_scope(node);
+            for merge in plan.merges.in_node(node) {
+                let part = plan.merges.all[merge].part;
+                let piece = Piece::new(Source::Merge(merge), plan.parts[part].bytes.len() as u32);
+                self.define(part, &[piece], Point::Top(graph.block(node)));
+            }
+            self.rename_accesses(node);
+            let first = plan.handovers.partition_point(|&(at, _)| at < node);
+            for &(_, slot) in plan.handovers[first..]
+                .iter()
+                .take_while(|&&(at, _)| at == node)
+            {
+                self.write_back(plan.slots[slot].parts, graph.terminator(node));
+            }
+            for edge in graph.successors(node) {
+                for merge in plan.merges.in_node(edge.node) {
+                    let merge = &plan.merges.all[merge];
+                    let place = (merge.first_edge + edge.position) as usize;
+                    self.scratch.incoming[place] = self.scratch.current[merge.part];
+                }
+            }
+        }
+    }
+
+    fn enter_scope(&mut self, node: Node) {
+        let scratch = &mut *self.scratch;
+        let parent = self.dominators.parent(node);
+        while let Some((_, mark)) = scratch.scopes.pop_if(|&mut (open, _)| open != parent) {
+            for (part, run) in scratch.undo.drain(mark..).rev() {
+                scratch.current[part] = run;
+            }
+        }
+        scratch.scopes.push((node, scratch.undo.len()));
+    }
+
+    fn rename_accesses(&mut self, node: Node) {
+        // The instruction that a copy became last, after which its destination can be read back.
+        let mut copied = None;
+        for index in self.uses.in_node(node) {
+            let (access, plan) = (&self.uses.accesses[index], self.plan.accesses[index]);
+            let inst = access.inst;
+            match access.kind {
+                _ if plan.dead => {
+                    if !self.scratch.anchors.contains(inst) {
+                        self.record(Transform::DeadStore);
+                        self.retire(inst);
+                    }
+                }
+                Kind::Store => self.store(access, plan.parts),
+                Kind::CopyTo => {
+                    let next = self.func().layout.next_inst(inst);
+                    self.copy(index - 1, index);
+                    copied = next
+                        .and_then(|next| self.func().layout.prev_inst(next))
+                        .map(|last| (inst, last));
+                }
+                _ if plan.parts.is_empty() => {}
+                Kind::Load => self.load(access, plan.parts),
+                Kind::Fill => self.fill(access, plan.parts),
+                Kind::LendRead | Kind::LendWrite => self.write_back(plan.parts, inst),
+                Kind::Escape => {
+                    self.record(Transform::PartialEscape);
+                    self.write_back(plan.parts, inst);
+                }
+                Kind::ReadBack => {
+                    let point = match copied {
+                        Some((copy, last)) if copy == inst => Point::After(last),
+                        _ if self.func().dfg.insts[inst].opcode().is_terminator() => {
+                            Point::Top(self.graph.block(node))
+                        }
+                        _ => Point::After(inst),
+                    };
+                    self.read_back(plan.parts, point);
+                }
+                Kind::CopyFrom | Kind::Nothing => {}
+            }
+        }
+    }
+
+    fn load(&mut self, access: &Access, parts: Parts) {
+        self.record(Transform::Load);
+        let inst = access.inst;
+        let result = self.func().dfg.first_result(inst);
+        let pieces = self.gather(access, parts, Home::has_values);
+        if let [
+            Piece {
+                source: Source::Value(value, order),
+                len,
+                ..
+            },
+        ] = pieces[..]
+            && order == access.order
+            && self.func().dfg.value_type(value) == self.func().dfg.value_type(result)
+            && len == self.func().dfg.value_type(value).bytes()
+        {
+            super::replace_result(self.pos.func, inst, value);
+            self.pos.func.layout.remove_inst(inst);
+        } else {
+            self.scratch.pending[result] = self.scratch.contents.save(&pieces);
+        }
+    }
+
+    fn store(&mut self, access: &Access, parts: Parts) {
+        let inst = access.inst;
+        let data = self
+            .func()
+            .dfg
+            .resolve_aliases(self.func().dfg.inst_args(inst)[0]);
+        let stays = self.plan.all(parts, Home::has_memory);
+        if parts.is_empty() && self.scratch.pending[data].is_empty() {
+            return;
+        }
+        let pieces = self.stored_pieces(access, parts, data);
+        self.scatter(access, parts, &pieces);
+        if stays {
+            return self.retype_store(access, &pieces);
+        }
+        self.record(Transform::Store);
+        if self.plan.all(parts, |home| !home.has_memory()) {
+            self.pos.func.layout.remove_inst(inst);
+        } else {
+            self.write_memory_parts(access, parts, &pieces);
+        }
+    }
+
+    /// The bytes that a store of `data` writes.
+    fn stored_pieces(&mut self, access: &Access, parts: Parts, data: Value) -> Pieces {
+        let ty = self.func().dfg.value_type(data);
+        let whole_register = || {
+            let mut parts = parts.iter().map(|part| &self.plan.parts[part]);
+            parts
+                .next()
+                .is_none_or(|part| part.carrier == ty && part.bytes == access.bytes())
+        };
+        let pending = self.scratch.pending[data];
+        if (!pending.is_empty() || self.uses.role(data) == Some(Role::Moved) && !whole_register())
+            && let Some(load) = self.func().dfg.value_def(data).inst()
+            && let InstructionData::Load {
+                opcode: Opcode::Load,
+                arg,
+                flags,
+                offset,
+            } = self.func().dfg.insts[load]
+            && let flags = self.func().dfg.mem_flags[flags]
+            && flags.endianness(self.target.order) == access.order
+            && ty.bytes() == access.len
+        {
+            if !pending.is_empty() {
+                return Pieces::from_slice(self.scratch.contents.get(pending));
+            }
+            if ty.is_int() && access.order == self.target.order && self.is_splittable(arg, flags) {
+                let address = Address {
+                    base: Base::Value(arg),
+                    offset: offset.into(),
+                    flags,
+                };
+                let read = self
+                    .scratch
+                    .contents
+                    .read(Point::Before(load), address, access.len);
+                self.scratch.contents.reads[read].loads.push((0, ty, data));
+                return smallvec![Piece::new(Source::Memory(read), access.len)];
+            }
+        }
+        // A truncating store takes the low bytes.
+        let offset = if access.order == Endianness::Big {
+            ty.bytes() - access.len
+        } else {
+            0
+        };
+        smallvec![Piece {
+            source: Source::Value(data, access.order),
+            offset,
+            len: access.len
+        }]
+    }
+
+    /// Whether a load may be narrowed, or dropped if nothing uses it.
+    pub(super) fn is_splittable(&self, address: Value, flags: MemFlagsData) -> bool {
+        let slot = self.uses.fact(self.func(), address).slot();
+        flags.notrap() && slot.is_none_or(|slot| self.plan.slots[slot].editable)
+    }
+
+    fn copy(&mut self, source: usize, destination: usize) {
+        let (from, to) = (
+            &self.uses.accesses[source],
+            &self.uses.accesses[destination],
+        );
+        let from_parts = self.plan.accesses[source].parts;
+        let to_parts = self.plan.accesses[destination].parts;
+        if from_parts.is_empty() && to_parts.is_empty() {
+            return;
+        }
+        let stays = self.plan.all(from_parts, Home::has_memory)
+            && self.plan.all(to_parts, Home::has_memory);
+        let values = self.gather(from, from_parts, Home::has_values);
+        if !stays {
+            self.record(Transform::Copy);
+            // A long copy that takes what it can from memory can stay one call.
+            let is_long = to.len > crate::plan::LONGEST_INLINE_COPY;
+            let bytes = if is_long {
+                self.gather(from, from_parts, |home| home == Home::Register)
+            } else {
+                values.clone()
+            };
+            self.write_memory_parts(to, to_parts, &bytes);
+        }
+        self.scatter(to, to_parts, &values);
+    }
+
+    fn fill(&mut self, access: &Access, parts: Parts) {
+        let byte = self.func().dfg.inst_args(access.inst)[1];
+        let pieces = [Piece::new(Source::Fill(byte), access.len)];
+        self.scatter(access, parts, &pieces);
+        if !self.plan.all(parts, Home::has_memory) {
+            self.record(Transform::Fill);
+            self.write_memory_parts(access, parts, &pieces);
+        }
+    }
+
+    /// The bytes that `access` reads, taken from memory where the home is not `in_values`.
+    fn gather(
+        &mut self,
+        access: &Access,
+        parts: Parts,
+        in_values: impl Fn(Home) -> bool,
+    ) -> Pieces {
+        let mut pieces = Pieces::new();
+        let is_memory = |home| home != Home::Empty && !in_values(home);
+        let mut offset = access.start;
+        if parts.is_empty() || !self.plan.all(parts, |home| !is_memory(home)) {
+            for bytes in self.runs(access, parts, is_memory) {
+                self.append_values(&mut pieces, parts, offset..bytes.start);
+                let address = self.address_of(access).plus(bytes.start - access.start);
+                let len = bytes.end - bytes.start;
+                let read = self
+                    .scratch
+                    .contents
+                    .read(Point::Before(access.inst), address, len);
+                pieces.push(Piece::new(Source::Memory(read), len));
+                offset = bytes.end;
+            }
+        }
+        self.append_values(&mut pieces, parts, offset..access.bytes().end);
+        pieces
+    }
+
+    fn append_values(&self, pieces: &mut Pieces, parts: Parts, bytes: Range<u32>) {
+        for part in parts.iter() {
+            let own = &self.plan.parts[part].bytes;
+            let common = overlap(own, &bytes);
+            if !common.is_empty() {
+                self.append_content(
+                    pieces,
+                    part,
+                    common.start - own.start..common.end - own.start,
+                );
+            }
+        }
+    }
+
+    fn append_content(&self, pieces: &mut Pieces, part: Part, bytes: Range<u32>) {
+        let (run, len) = (self.scratch.current[part], bytes.end - bytes.start);
+        if run.is_empty() {
+            append(pieces, Piece::new(Source::Undefined, len));
+        } else {
+            append_slice(pieces, self.scratch.contents.get(run), bytes.start, len);
+        }
+    }
+
+    /// The longest runs of the bytes of `access` whose homes pass `test`.
+    fn runs(
+        &self,
+        access: &Access,
+        parts: Parts,
+        test: impl Fn(Home) -> bool,
+    ) -> SmallVec<[Range<u32>; 2]> {
+        if parts.is_empty() {
+            return smallvec![access.bytes()];
+        }
+        let mut runs = SmallVec::<[Range<u32>; 2]>::new();
+        for part in parts
+            .iter()
+            .map(|part| &self.plan.parts[part])
+            .filter(|p| test(p.home))
+        {
+            let bytes = overlap(&part.bytes, &access.bytes());
+            match runs.last_mut() {
+                Some(last) if last.end == bytes.start => last.end = bytes.end,
+                _ => runs.push(bytes),
+            }
+        }
+        runs
+    }
+
+    /// Makes `pieces` the content of the bytes that `access` writes.
+    fn scatter(&mut self, access: &Access, parts: Parts, pieces: &[Piece]) {
+        for part in parts.iter() {
+            let data = &self.plan.parts[part];
+            if !data.home.has_values() {
+                continue;
+            }
+            let (own, point) = (&data.bytes, Point::Before(access.inst));
+            if *own == access.bytes() {
+                self.define(part, pieces, point);
+                continue;
+            }
+            let common = overlap(own, &access.bytes());
+            let mut content = Pieces::new();
+            self.append_content(&mut content, part, 0..common.start - own.start);
+            append_slice(
+                &mut content,
+                pieces,
+                common.start - access.start,
+                common.len() as u32,
+            );
+            self.append_content(&mut content, part, common.end - own.start..own.len() as u32);
+            self.define(part, &content, point);
+        }
+    }
+
+    /// Replaces the instruction of `access` with writes of the bytes that memory must hold.
+    fn write_memory_parts(&mut self, access: &Access, parts: Parts, pieces: &[Piece]) {
+        self.goto(Point::After(access.inst));
+        for bytes in self.runs(access, parts, Home::has_memory) {
+            let start = bytes.start - access.start;
+            let pieces = slice(pieces, start, bytes.len() as u32);
+            self.write(
+                &pieces,
+                self.address_of(access).plus(start),
+                Some(access.inst),
+            );
+        }
+        self.retire(access.inst);
+    }
+
+    /// Stores those of `parts` that memory does not hold yet, just before `inst`.
+    fn write_back(&mut self, parts: Parts, inst: Inst) {
+        let mut pieces = Pieces::new();
+        let mut start = None;
+        self.goto(Point::Before(inst));
+        for part in parts.iter() {
+            let (data, run) = (&self.plan.parts[part], self.scratch.current[part]);
+            if data.home == Home::Register && !run.in_memory && !run.is_empty() {
+                self.record(Transform::WriteBack);
+                start.get_or_insert(self.slot_address(part));
+                self.append_content(&mut pieces, part, 0..data.bytes.len() as u32);
+                let mut stored = run;
+                stored.in_memory = true;
+                self.set(part, stored);
+            } else if let Some(address) = start.take() {
+                self.write(&core::mem::take(&mut pieces), address, None);
+            }
+        }
+        if let Some(address) = start {
+            self.write(&pieces, address, None);
+        }
+    }
+
+    fn read_back(&mut self, parts: Parts, point: Point) {
+        for part in parts
+            .iter()
+            .filter(|&part| self.plan.parts[part].home.has_values())
+        {
+            self.record(Transform::ReadBack);
+            let len = self.plan.parts[part].bytes.len() as u32;
+            let read = self
+                .scratch
+                .contents
+                .read(point, self.slot_address(part), len);
+            let mut run = self
+                .scratch
+                .contents
+                .save(&[Piece::new(Source::Memory(read), len)]);
+            run.in_memory = true;
+            self.set(part, run);
+        }
+    }
+
+    fn define(&mut self, part: Part, pieces: &[Piece], point: Point) {
+        let run = match self.scratch.labels[part].expand() {
+            Some(label) => self.labelled(part, pieces, point, label),
+            None => self.scratch.contents.save(pieces),
+        };
+        self.set(part, run);
+    }
+
+    fn set(&mut self, part: Part, run: Run) {
+        let old = core::mem::replace(&mut self.scratch.current[part], run);
+        self.scratch.undo.push((part, old));
+    }
+}

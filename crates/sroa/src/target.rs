@@ -1,0 +1,53 @@
+//! What the pass needs to know of the target, so that it emits only what the target lowers.
+
+use cranelift_codegen::ir::{Endianness, Type, types};
+use cranelift_codegen::isa::TargetIsa;
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub pointer: Type,
+    pub order: Endianness,
+    /// Vector registers always exist and are the float registers.
+    pub has_lanes: bool,
+}
+
+impl Target {
+    pub fn new(isa: &dyn TargetIsa) -> Self {
+        let order = isa.endianness();
+        Self {
+            pointer: isa.pointer_type(),
+            order,
+            has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
+        }
+    }
+
+    /// Whether a `bitcast` may change the lane count. Most backends ignore its byte order.
+    pub fn can_reshape(self, order: Endianness) -> bool {
+        self.order == Endianness::Little && order == Endianness::Little
+    }
+
+    /// Whether values of `ty`, stored in `order`, can be taken apart and put together.
+    pub fn can_split(self, ty: Type, order: Endianness) -> bool {
+        if ty.is_lane() {
+            return true;
+        }
+        let has_own_lanes = ty.bytes() == 16 && ty.lane_type() != types::F16;
+        !ty.is_dynamic_vector() && ty.bytes() <= 16 && (has_own_lanes || self.can_reshape(order))
+    }
+}
+
+/// The narrowest integer type that holds `bytes`, of which there are at most 16.
+pub fn int_type(bytes: u32) -> Type {
+    match bytes {
+        0..=1 => types::I8,
+        2 => types::I16,
+        3..=4 => types::I32,
+        5..=8 => types::I64,
+        _ => types::I128,
+    }
+}
+
+/// Whether `ty` fills a vector register.
+pub fn is_full_vector(ty: Type) -> bool {
+    ty.is_vector() && ty.bytes() == 16
+}
