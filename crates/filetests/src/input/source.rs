@@ -55,6 +55,8 @@ impl Source {
     /// Text that is already in memory.
     pub fn new(name: impl Into<String>, text: &str) -> Self {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // Text from a web page has no-break spaces, and one would hide a run line unnoticed.
+        let text = text.replace('\u{a0}', " ");
         let line_starts = iter::once(0)
             .chain(text.match_indices('\n').map(|(offset, _)| offset + 1))
             .filter(|&start| start < text.len().max(1))
@@ -110,7 +112,7 @@ impl Source {
                 let line = error.location.line_number;
                 let message = match line {
                     0 => format!("{name}: {error}"),
-                    _ => match old_syntax::advice(self.line(line)) {
+                    _ => match advice(self.line(line)) {
                         Some(advice) => format!("{name}:{error}: {advice}"),
                         None => format!("{name}:{error}"),
                     },
@@ -137,6 +139,19 @@ impl Source {
         self.line_starts.partition_point(|&end| {
             catch_panic(|| parse_test(&self.text[..end], ParseOptions::default())).is_ok()
         })
+    }
+}
+
+/// What is wrong with a line that does not parse, where the reader's message would not say.
+fn advice(line: &str) -> Option<String> {
+    let mut code = split_comment(line)
+        .0
+        .split('"')
+        .step_by(2)
+        .flat_map(str::chars);
+    match code.find(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace()) {
+        Some(stray) => Some(format!("the line has the character {stray:?}")),
+        None => old_syntax::advice(line),
     }
 }
 

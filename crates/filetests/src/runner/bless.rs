@@ -2,6 +2,7 @@
 
 use crate::{Source, replace_file};
 use anyhow::{Result, ensure};
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -43,15 +44,16 @@ pub(super) fn apply(path: &Path, source: &Source, blessings: Vec<Blessing>) -> R
 
     ensure!(path != "-", "{name}: cannot bless standard input");
     let old = fs::read(path)?;
-    let text = String::from_utf8_lossy(&old).replace("\r\n", "\n");
+    let old_lines: Vec<&[u8]> = old.split_inclusive(|&byte| byte == b'\n').collect();
+    let reread = Source::new(name, &UTF_8.decode_with_bom_removal(&old).0);
     ensure!(
-        text.trim_start_matches('\u{feff}') == source.text(),
+        reread.text() == source.text() && old_lines.len() == source.line_count(),
         "{name}: cannot bless: the file has changed, or is not UTF-8 with LF or CRLF line ends"
     );
 
     let mut new = Vec::new();
     let mut line_end: &[u8] = b"\n";
-    for (number, line) in (1..).zip(old.split_inclusive(|&byte| byte == b'\n')) {
+    for (number, line) in (1..).zip(old_lines) {
         let is_ended = line.ends_with(b"\n");
         if is_ended {
             line_end = if line.ends_with(b"\r\n") {

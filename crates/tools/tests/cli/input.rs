@@ -49,6 +49,11 @@ fn tabs() {
 }
 
 #[test]
+fn no_break_spaces() {
+    reads_like_the_clean_file(PAIR.replace(' ', "\u{a0}"));
+}
+
+#[test]
 fn no_final_newline() {
     reads_like_the_clean_file(PAIR.trim_end());
 }
@@ -94,6 +99,12 @@ fn syntax_error() {
         edited(PAIR, "v3, v4", "v3 v4"),
         &["a.clif:16: expected ','"],
     );
+}
+
+#[test]
+fn stray_character() {
+    let text = edited(PAIR, "v2+4", "v2\u{2212}4");
+    is_refused(text, &["a.clif:13: ", "the character '\u{2212}'"]);
 }
 
 #[test]
