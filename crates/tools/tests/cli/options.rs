@@ -1,7 +1,6 @@
 //! Each option of the pass reaches it.
 
-use crate::support::{Scratch, assert_has};
-use serde_json::Value;
+use crate::support::{Scratch, assert_has, json};
 
 /// `%f` has a scalar and a pair, and `%g` a scalar.
 const SLOTS: &str = "
@@ -29,11 +28,6 @@ block0(v0: i32):
     v2 = load.i32 notrap v1
     return v2
 }";
-
-fn json(text: &str, options: &str) -> Value {
-    let output = Scratch::with(text).run(&format!("sroa a.clif --json {options}"));
-    serde_json::from_str(&output.ok()).unwrap()
-}
 
 /// For each slot of the file, why it stays or else its fate.
 fn fates(text: &str, options: &str) -> Vec<String> {

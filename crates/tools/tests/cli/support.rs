@@ -130,3 +130,9 @@ pub fn edited(text: &str, from: &str, to: &str) -> String {
     assert_has(text, &[from]);
     text.replacen(from, to, 1)
 }
+
+/// What `sroa --json` with these options says about `text`.
+pub fn json(text: &str, options: &str) -> serde_json::Value {
+    let output = Scratch::with(text).run(&format!("sroa a.clif --json {options}"));
+    serde_json::from_str(&output.ok()).unwrap()
+}
