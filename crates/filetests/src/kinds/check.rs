@@ -1,6 +1,6 @@
 //! One test on one file: announcing its steps, and reporting what fails.
 
-use crate::runner::Event;
+use crate::runner::{Event, Job, Step};
 use crate::{ClifFile, catch_panic};
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
@@ -13,7 +13,7 @@ pub(super) struct Check<'a> {
     pub title: String,
     /// The `test` line.
     pub line: usize,
-    pub bless: bool,
+    pub job: &'a Job,
 }
 
 /// A failure that belongs to a line other than the first of its function.
@@ -43,7 +43,7 @@ impl Check<'_> {
 
     /// A step on all functions at once. Returns `None` if it fails.
     pub fn whole_file<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
-        announce(self.file_place(), false);
+        announce(self.file_place(), None, false);
         let fail = |error| {
             let error = self.file.locate(error);
             Event::Failure(format!("{error} ({})", self.title)).send();
@@ -71,9 +71,12 @@ impl Check<'_> {
         runs_code: bool,
         work: impl FnOnce() -> Result<()>,
     ) {
+        if self.job.fatal.contains(&index) {
+            return;
+        }
         let (file, func) = (self.file.source.name(), &self.file.functions[index].name);
         let place = |line| format!("{file}:{line}: {func}: {}", self.title);
-        announce(place(line), runs_code);
+        announce(place(line), Some(index), runs_code);
         if let Err(error) = catch_panic(work).flatten() {
             let line = error.downcast_ref().map_or(line, |AtLine(line, _)| *line);
             Event::Failure(format!("{}: {error:#}", place(line))).send();
@@ -85,6 +88,11 @@ impl Check<'_> {
     }
 }
 
-fn announce(place: String, runs_code: bool) {
-    Event::Step { place, runs_code }.send();
+fn announce(place: String, function: Option<usize>, runs_code: bool) {
+    let step = Step {
+        place,
+        function,
+        runs_code,
+    };
+    Event::Step(step).send();
 }

@@ -67,7 +67,7 @@ impl Check<'_> {
         let holds = expected.len() == actual.len()
             && expected.iter().zip(&actual).all(|(e, a)| same_line(e, a));
 
-        if self.bless {
+        if self.job.bless {
             let after = old_lines.first().copied().unwrap_or_else(|| {
                 actual.insert(0, String::new());
                 let attached = following.clone().take_while(|&l| !comment(l).is_empty());

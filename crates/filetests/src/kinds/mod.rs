@@ -8,7 +8,7 @@ mod run;
 mod transform;
 mod verifier;
 
-use crate::runner::Event;
+use crate::runner::{Event, Job};
 use crate::{ClifFile, PassOptions, target};
 use anyhow::{Result, anyhow, ensure};
 use check::Check;
@@ -89,7 +89,7 @@ impl Kind {
 }
 
 /// Runs each `test` line of `file`. Failures are sent as events; an error means a bad file.
-pub(crate) fn run_test_lines(file: &ClifFile, bless: bool) -> Result<()> {
+pub(crate) fn run_test_lines(file: &ClifFile, job: &Job) -> Result<()> {
     let name = file.source.name();
     ensure!(
         !file.commands.is_empty(),
@@ -103,7 +103,7 @@ pub(crate) fn run_test_lines(file: &ClifFile, bless: bool) -> Result<()> {
             file,
             title,
             line,
-            bless,
+            job,
         };
         run_kind(kind, &check)?;
     }
@@ -198,25 +198,30 @@ fn header_line(file: &ClifFile, keyword: &str, index: usize) -> usize {
 
 /// Checks the run lines of `file` natively: for its first target that is the host, or else for
 /// this processor.
-pub(crate) fn run_on_host(file: &ClifFile) -> Result<()> {
+pub(crate) fn run_on_host(file: &ClifFile, job: &Job) -> Result<()> {
     let mut targets = file.targets.iter().filter(|isa| target::is_host(&***isa));
     let isa = match targets.find_map(|isa| target::runnable(&**isa).ok()) {
         Some(isa) => isa,
         None => target::runnable(&*target::native(&file.flags)?)?,
     };
-    run_lines_only(file, "run", |check| {
+    run_lines_only(file, job, "run", |check| {
         run::compiled(check, &*isa, &PassOptions::default())
     })
 }
 
 /// Checks the run lines of `file` in the interpreter.
-pub(crate) fn interpret(file: &ClifFile) -> Result<()> {
-    run_lines_only(file, "interpret", |check| {
+pub(crate) fn interpret(file: &ClifFile, job: &Job) -> Result<()> {
+    run_lines_only(file, job, "interpret", |check| {
         run::interpreted(check, &PassOptions::default())
     })
 }
 
-fn run_lines_only(file: &ClifFile, title: &str, run: impl Fn(&Check) -> Result<()>) -> Result<()> {
+fn run_lines_only(
+    file: &ClifFile,
+    job: &Job,
+    title: &str,
+    run: impl Fn(&Check) -> Result<()>,
+) -> Result<()> {
     if file.run_lines()?.is_empty() {
         file.verify()?;
         let name = file.source.name();
@@ -227,6 +232,6 @@ fn run_lines_only(file: &ClifFile, title: &str, run: impl Fn(&Check) -> Result<(
         file,
         title: title.to_owned(),
         line: 1,
-        bless: false,
+        job,
     })
 }

@@ -2,7 +2,8 @@
 //!
 //! A test may trap, overflow its stack or never end, so each file gets a process of its own: the
 //! [`Runner`] starts a program that calls [`serve`]. That worker announces each step before it
-//! takes it, which lets the runner name the line at which it died.
+//! takes it, which lets the runner name the line at which it died, and start another for the rest
+//! of the file.
 
 mod bless;
 mod protocol;
@@ -10,8 +11,8 @@ mod supervise;
 mod worker;
 
 pub(crate) use bless::Blessing;
-pub(crate) use protocol::Event;
 pub use protocol::Mode;
+pub(crate) use protocol::{Event, Job, Step};
 pub use worker::serve;
 
 use crate::timing::Timings;

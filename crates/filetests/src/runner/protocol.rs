@@ -24,12 +24,14 @@ pub enum Mode {
 
 /// The one line of a worker's standard input.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
+pub(crate) struct Job {
     pub name: String,
     pub text: String,
     pub mode: Mode,
     pub bless: bool,
     pub time_passes: bool,
+    /// The functions in which earlier workers died, by index. Their steps are left out.
+    pub fatal: Vec<usize>,
 }
 
 /// Comes before each [`Event`] on a worker's standard output, which the tested code writes to too.
@@ -37,15 +39,21 @@ pub(super) const MARK: &str = "\u{1e}event ";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Event {
-    /// A step begins. `place` names its file, line, function and test.
-    Step {
-        place: String,
-        runs_code: bool,
-    },
+    Step(Step),
     Error(String),
     Failure(String),
     Skip(String),
     Output(String),
     Bless(Blessing),
     Done(Timings),
+}
+
+/// A piece of work that is about to begin.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Step {
+    /// Names its file, line, function and test.
+    pub place: String,
+    /// The index of its function, unless it works on all of them.
+    pub function: Option<usize>,
+    pub runs_code: bool,
 }

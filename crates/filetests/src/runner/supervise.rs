@@ -1,15 +1,16 @@
-//! Starting the worker for one file, and following it to its end.
+//! Starting the workers for one file, and following each to its end.
 
-use super::protocol::{Event, Job, MARK};
+use super::protocol::{Event, Job, MARK, Step};
 use super::{Blessing, FileReport, Runner, bless};
 use crate::Source;
 use anyhow::{Context, Result};
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, PipeReader, Write};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// How many times longer than a run line a step of the compiler may take.
 const COMPILER_PATIENCE: u32 = 10;
@@ -23,10 +24,12 @@ pub(super) fn test_file(runner: &Runner, path: &Path, threads: usize) -> FileRep
         ..FileReport::default()
     };
     let result = Source::read(path).and_then(|source| {
-        report.name = source.name().to_owned();
-        let blessings = run_worker(runner, &source, threads, &mut report)
-            .with_context(|| format!("{}: cannot run a worker process", source.name()))?;
-        report.blessed = bless::apply(path, &source, blessings)?;
+        let name = source.name();
+        let last = run_workers(runner, &source, threads)
+            .with_context(|| format!("{name}: cannot run a worker process"))?;
+        report = last.report;
+        report.name = name.to_owned();
+        report.blessed = bless::apply(path, &source, last.blessings)?;
         Ok(())
     });
     if let Err(error) = result {
@@ -35,19 +38,34 @@ pub(super) fn test_file(runner: &Runner, path: &Path, threads: usize) -> FileRep
     report
 }
 
-fn run_worker(
-    runner: &Runner,
-    source: &Source,
-    threads: usize,
-    report: &mut FileReport,
-) -> Result<Vec<Blessing>> {
-    let job = serde_json::to_string(&Job {
+/// Each time that a worker dies in a function, another starts over without that function. The last
+/// one's account stands, with the failures of all.
+fn run_workers(runner: &Runner, source: &Source, threads: usize) -> Result<Progress> {
+    let mut job = Job {
         name: source.name().to_owned(),
         text: source.text().to_owned(),
         mode: runner.mode.clone(),
         bless: runner.bless,
         time_passes: runner.time_passes,
-    })?;
+        fatal: Vec::new(),
+    };
+    let (mut failures, mut seen) = (Vec::new(), HashSet::new());
+    loop {
+        let mut progress = run_worker(runner, &job, threads)?;
+        let found = progress.report.failures.drain(..);
+        failures.extend(found.filter(|failure| seen.insert(failure.clone())));
+        match progress.step.function {
+            Some(function) if !progress.done => job.fatal.push(function),
+            _ => {
+                progress.report.failures = failures;
+                return Ok(progress);
+            }
+        }
+    }
+}
+
+fn run_worker(runner: &Runner, job: &Job, threads: usize) -> Result<Progress> {
+    let request = serde_json::to_string(job)?;
     let (output, output_end) = io::pipe()?;
     let mut child = (runner.worker)()
         .env("RAYON_NUM_THREADS", threads.to_string())
@@ -58,37 +76,33 @@ fn run_worker(
     let mut input = child.stdin.take().expect("standard input is piped");
     let lines = lines_of(output);
     // If this fails the worker has died, which is reported below.
-    let _ = writeln!(input, "{job}");
+    let _ = writeln!(input, "{request}");
 
-    let mut progress = Progress {
-        report,
-        blessings: Vec::new(),
-        place: source.name().to_owned(),
-        limit: runner.timeout.saturating_mul(COMPILER_PATIENCE),
-        since: Instant::now(),
-        done: false,
-    };
-    let timed_out = loop {
-        let Some(left) = progress.limit.checked_sub(progress.since.elapsed()) else {
+    let mut progress = Progress::new(&job.name);
+    let exceeded = loop {
+        let patience = if progress.step.runs_code {
+            1
+        } else {
+            COMPILER_PATIENCE
+        };
+        let limit = runner.timeout.saturating_mul(patience);
+        let Some(left) = limit.checked_sub(progress.step_start.elapsed()) else {
             child.kill()?;
-            break true;
+            break Some(limit);
         };
         match lines.recv_timeout(left) {
-            Ok(line) => progress.read_line(&line, runner.timeout),
+            Ok(line) => progress.read_line(&line),
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => break false,
+            Err(RecvTimeoutError::Disconnected) => break None,
         }
     };
     let status = child.wait()?;
-    let Progress { place, limit, .. } = &progress;
-    if timed_out {
-        let failure = format!("{place}: timed out after {limit:?}");
-        progress.report.failures.push(failure);
-    } else if !progress.done {
-        let failure = format!("{place}: the code trapped or the process died ({status})");
-        progress.report.failures.push(failure);
+    match exceeded {
+        _ if progress.done => {}
+        Some(limit) => progress.died(&format!("timed out after {limit:?}")),
+        None => progress.died(&format!("the code trapped or the process died ({status})")),
     }
-    Ok(progress.blessings)
+    Ok(progress)
 }
 
 /// Reads on a thread of its own, so that the reader can stop waiting.
@@ -102,18 +116,33 @@ fn lines_of(pipe: PipeReader) -> Receiver<String> {
 }
 
 /// What a worker has said so far.
-struct Progress<'a> {
-    report: &'a mut FileReport,
+struct Progress {
+    report: FileReport,
     blessings: Vec<Blessing>,
-    /// The step that is under way, the time that it may take, and when it began.
-    place: String,
-    limit: Duration,
-    since: Instant,
+    /// The step that is under way, when it began, and how much output there was by then.
+    step: Step,
+    step_start: Instant,
+    earlier_output: usize,
     done: bool,
 }
 
-impl Progress<'_> {
-    fn read_line(&mut self, line: &str, timeout: Duration) {
+impl Progress {
+    fn new(name: &str) -> Self {
+        Self {
+            report: FileReport::default(),
+            blessings: Vec::new(),
+            step: Step {
+                place: name.to_owned(),
+                function: None,
+                runs_code: false,
+            },
+            step_start: Instant::now(),
+            earlier_output: 0,
+            done: false,
+        }
+    }
+
+    fn read_line(&mut self, line: &str) {
         let marked = line.split_once(MARK);
         let parsed = marked.and_then(|(text, json)| Some((text, serde_json::from_str(json).ok()?)));
         let Some((text, event)) = parsed else {
@@ -121,11 +150,11 @@ impl Progress<'_> {
         };
         self.output(text);
         match event {
-            Event::Step { place, runs_code } => {
+            Event::Step(step) => {
                 self.report.steps += 1;
-                self.place = place;
-                self.limit = timeout.saturating_mul(if runs_code { 1 } else { COMPILER_PATIENCE });
-                self.since = Instant::now();
+                self.step = step;
+                self.step_start = Instant::now();
+                self.earlier_output = self.report.output.len();
             }
             Event::Error(message) => self.report.errors.push(message),
             Event::Failure(message) => self.report.failures.push(message),
@@ -143,5 +172,11 @@ impl Progress<'_> {
         if self.report.output.len() < MAX_OUTPUT_BYTES {
             self.report.output += text;
         }
+    }
+
+    fn died(&mut self, cause: &str) {
+        let last_words = self.report.output.split_off(self.earlier_output);
+        let failure = format!("{}: {cause}\n{}", self.step.place, last_words.trim());
+        self.report.failures.push(failure);
     }
 }

@@ -52,9 +52,9 @@ fn test(job: &Job) -> Result<()> {
     let source = Source::new(&job.name, &job.text);
     let file = source.parse_with(options)?;
     match job.mode {
-        Mode::Test | Mode::Pass { .. } => kinds::run_test_lines(&file, job.bless),
-        Mode::Run => kinds::run_on_host(&file),
-        Mode::Interpret => kinds::interpret(&file),
+        Mode::Test | Mode::Pass { .. } => kinds::run_test_lines(&file, job),
+        Mode::Run => kinds::run_on_host(&file, job),
+        Mode::Interpret => kinds::interpret(&file, job),
     }
 }
 

@@ -36,6 +36,18 @@ fn a_bad_test_fails_alone() {
 }
 
 #[test]
+fn the_functions_after_a_trap_still_run() {
+    let trap = running("test run", "trap user1");
+    let sum = &PAIR[PAIR.find("function").unwrap()..];
+    let scratch = Scratch::with(trap + &edited(sum, "== 3", "== 4"));
+    scratch.run("test a.clif").fails_with(&[
+        "a.clif:7: %f: test run, without SROA: the code trapped",
+        "a.clif:20: %sum: test run, with SROA: Failed test",
+        "%sum(20, 22) -> 42",
+    ]);
+}
+
+#[test]
 fn a_symbol_that_nothing_defines_is_named() {
     let text = running("test run", "v0 = call fn0() return v0");
     let text = edited(&text, "fn0 = %f", "fn0 = %no_such_symbol");
