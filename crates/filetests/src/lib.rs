@@ -8,6 +8,35 @@
 //! 3. [`compile`] and [`link`] make an object of them, or an [`Executable`] calls them.
 //!
 //! The [`runner`] does so for each `test` line of each file, in a process of the file's own.
+//!
+//! ```
+//! use cranelift_codegen::data_value::DataValue;
+//! use cranelift_sroa_filetests::{Executable, PassOptions, Source, prepare, target};
+//!
+//! let text = "
+//!     function %through_a_slot(i32) -> i32 {
+//!         ss0 = explicit_slot 4
+//!     block0(v0: i32):
+//!         v1 = stack_addr.i64 ss0
+//!         store notrap v0, v1
+//!         v2 = load.i32 notrap v1
+//!         return v2
+//!     }";
+//! let source = Source::new("example.clif", text);
+//! let mut file = source.parse()?;
+//! let isa = target::of_file(&file)?;
+//!
+//! let outcomes = prepare(&mut file.functions, &*isa, &PassOptions::default())?;
+//! assert_eq!(outcomes[0].report.stats.slots_after, 0);
+//!
+//! let mut code = Executable::new(file.functions, &*isa, &[])?;
+//! // SAFETY: the function only returns its argument.
+//! let results = unsafe { code.call(0, &[DataValue::I32(7)])? };
+//! assert_eq!(results, [DataValue::I32(7)]);
+//! # anyhow::Ok(())
+//! ```
+
+#![deny(missing_docs)]
 
 mod codegen;
 mod exec;

@@ -76,3 +76,36 @@ fn a_pin_must_name_a_slot() {
     let run = Scratch::with(SLOTS).run("compile a.clif --pin %g:ss1");
     run.fails_with(&["a.clif: there is no ss1 to pin in g"]);
 }
+
+#[test]
+fn partial_escape_and_frame_packing_can_be_turned_off() {
+    // Each slot escapes on a cold path of its own.
+    let text = "function %f(i32, i32) -> i32 {
+        ss0 = explicit_slot 4
+        ss1 = explicit_slot 4
+        fn0 = %report(i64)
+    block0(v0: i32, v1: i32):
+        v2 = stack_addr.i64 ss0
+        v3 = stack_addr.i64 ss1
+        store notrap v0, v2
+        br_table v1, block3, [block1, block2]
+    block1 cold:
+        call fn0(v2)
+        trap user1
+    block2 cold:
+        store notrap v0, v3
+        call fn0(v3)
+        trap user1
+    block3:
+        v4 = load.i32 notrap v2
+        return v4
+    }";
+    let is_applied = |options, transform| json(text, options)["transforms"][transform] != 0;
+    for (transform, off) in [
+        ("partial-escape", "--no-partial-escape"),
+        ("share-slot", "--no-pack-frame"),
+    ] {
+        assert!(is_applied("", transform), "{transform}");
+        assert!(!is_applied(off, transform), "{off}");
+    }
+}
