@@ -3,11 +3,12 @@
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
 use crate::declared::Declared;
+use crate::inline::Library;
 use crate::{Outcome, Pipeline};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature};
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature, UserFuncName};
 use cranelift_codegen::isa::{TargetFrontendConfig, TargetIsa};
 use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
@@ -24,7 +25,8 @@ use std::ops::{Deref, DerefMut};
 ///
 /// The wrapper tells the pass the names of callees. An imported `memcpy`, `memmove` or `memset`
 /// with the C signature counts as the libcall, and a function that calls `setjmp` or one of its
-/// kin is left alone.
+/// kin is left alone. With [`Pipeline::inline`], a definition may inline those that came before
+/// it, so define callees first.
 ///
 /// ```
 /// use cranelift_codegen::settings::{self, Flags};
@@ -43,6 +45,7 @@ pub struct SroaModule<M> {
     inner: M,
     pipeline: Pipeline,
     summaries: SecondaryMap<FuncId, Option<Summary>>,
+    library: Library,
     stats: Stats,
     last_outcome: Option<Outcome>,
 }
@@ -59,6 +62,7 @@ impl<M: Module> SroaModule<M> {
             inner,
             pipeline,
             summaries: SecondaryMap::new(),
+            library: Library::default(),
             stats: Stats::default(),
             last_outcome: None,
         }
@@ -96,6 +100,7 @@ impl<M: Module> SroaModule<M> {
     /// Runs the pipeline on `ctx.func`, then has the wrapped module `compile` it.
     fn define(
         &mut self,
+        func: FuncId,
         ctx: &mut Context,
         compile: impl FnOnce(&mut M, &mut Context) -> ModuleResult<()>,
     ) -> ModuleResult<()> {
@@ -110,15 +115,24 @@ impl<M: Module> SroaModule<M> {
             declarations: self.inner.declarations(),
             summaries: &self.summaries,
         };
-        let outcome = self
-            .pipeline
-            .prepare(&mut ctx.func, self.inner.isa(), &callees);
+        let (name, isa) = (UserFuncName::user(0, func.as_u32()), self.inner.isa());
+        let (outcome, entry) = (self.pipeline).prepare_definition(
+            &name,
+            &mut ctx.func,
+            isa,
+            &callees,
+            &mut self.library,
+        );
         // Cranelift verifies against these if the embedder has computed them.
         ctx.cfg.clear();
         ctx.domtree.clear();
         ctx.loop_analysis.clear();
 
         compile(&mut self.inner, ctx)?;
+        let linkage = self.inner.declarations().get_function_decl(func).linkage;
+        if let Some(entry) = entry.filter(|_| linkage.is_final()) {
+            self.library.insert(name, entry);
+        }
         self.stats += &outcome.report.stats;
         self.last_outcome = Some(outcome);
         Ok(())
@@ -144,7 +158,7 @@ impl<M> DerefMut for SroaModule<M> {
 #[deny(clippy::missing_trait_methods)]
 impl<M: Module> Module for SroaModule<M> {
     fn define_function(&mut self, func: FuncId, ctx: &mut Context) -> ModuleResult<()> {
-        self.define(ctx, |inner, ctx| inner.define_function(func, ctx))
+        self.define(func, ctx, |inner, ctx| inner.define_function(func, ctx))
     }
 
     fn define_function_with_control_plane(
@@ -153,7 +167,7 @@ impl<M: Module> Module for SroaModule<M> {
         ctx: &mut Context,
         ctrl_plane: &mut ControlPlane,
     ) -> ModuleResult<()> {
-        self.define(ctx, |inner, ctx| {
+        self.define(func, ctx, |inner, ctx| {
             inner.define_function_with_control_plane(func, ctx, ctrl_plane)
         })
     }

@@ -1,18 +1,24 @@
 //! The order of passes: the inliner, then SROA, then Cranelift's own.
 
 use crate::CallReport;
+use crate::inline::{self, Entry, Library, WithLibrary};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, Context};
+use cranelift_sroa::inlining::Stage;
 use cranelift_sroa::{Callees, Options, Report, Sroa};
 use std::time::{Duration, Instant};
+
+/// Threading a jump may reveal another.
+const THREADING_ROUNDS: usize = 3;
 
 /// Our passes, in front of Cranelift's. Reuse one for many functions.
 pub struct Pipeline {
     /// Whether SROA runs. Without it, the pipeline is stock Cranelift.
     pub sroa: bool,
-    /// Whether calls are inlined and summarised where the callee's body is known.
+    /// Whether calls are inlined and summarised where the callee's body is known: in
+    /// [`Pipeline::prepare_batch`], and in a [`SroaModule`](crate::SroaModule).
     pub inline: bool,
     /// The settings of SROA. `slot_limit` counts down over the functions that pass through.
     pub options: Options,
@@ -66,10 +72,7 @@ impl Pipeline {
         let mut outcome = Outcome::default();
         if self.sroa {
             let start = Instant::now();
-            self.pass.options.clone_from(&self.options);
-            if let Some(limit) = &mut self.options.slot_limit {
-                *limit = limit.saturating_sub(func.sized_stack_slots.len() as u32);
-            }
+            self.pass.options = self.options_for(func);
             outcome.report = self.pass.run_with(func, isa, callees);
             outcome.time = start.elapsed();
         }
@@ -83,10 +86,128 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
     ) -> Vec<Outcome> {
-        funcs
-            .iter_mut()
-            .map(|func| self.prepare(func, isa, callees))
-            .collect()
+        if !self.crosses_calls() {
+            return (funcs
+                .iter_mut()
+                .map(|func| self.prepare(func, isa, callees)))
+            .collect();
+        }
+        let mut start = Instant::now();
+        let mut options: Vec<_> = funcs.iter().map(|func| self.options_for(func)).collect();
+        let mut outcomes = vec![Outcome::default(); funcs.len()];
+        let order = inline::callees_first(funcs);
+        let mut library = Library::default();
+        let named = order.iter().filter(|(_, is_unique)| *is_unique);
+        library
+            .unfinished
+            .extend(named.map(|&(index, _)| funcs[index].name.clone()));
+        for (index, _) in order {
+            let func = &mut funcs[index];
+            self.pass.options = std::mem::take(&mut options[index]);
+            let (outcome, entry) = self.run_across_calls(func, isa, callees, &library);
+            if library.unfinished.remove(&func.name) {
+                library.insert(func.name.clone(), entry);
+            }
+            let previous = std::mem::replace(&mut start, Instant::now());
+            outcomes[index] = Outcome {
+                time: start - previous,
+                ..outcome
+            };
+        }
+        outcomes
+    }
+
+    /// As [`Pipeline::prepare`], for one of many functions that are defined one by one. Gives what
+    /// the library is to hold of it once the definition has succeeded.
+    pub(crate) fn prepare_definition(
+        &mut self,
+        name: &UserFuncName,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+        library: &mut Library,
+    ) -> (Outcome, Option<Entry>) {
+        if !self.crosses_calls() {
+            return (self.prepare(func, isa, callees), None);
+        }
+        let start = Instant::now();
+        self.pass.options = self.options_for(func);
+        library.unfinished.insert(name.clone());
+        let (outcome, entry) = self.run_across_calls(func, isa, callees, library);
+        library.unfinished.remove(name);
+        (
+            Outcome {
+                time: start.elapsed(),
+                ..outcome
+            },
+            Some(entry),
+        )
+    }
+
+    fn crosses_calls(&self) -> bool {
+        self.sroa && self.inline
+    }
+
+    fn options_for(&mut self, func: &Function) -> Options {
+        let options = self.options.clone();
+        if let Some(limit) = &mut self.options.slot_limit {
+            *limit = limit.saturating_sub(func.sized_stack_slots.len() as u32);
+        }
+        options
+    }
+
+    fn run_across_calls(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        embedder: &dyn Callees,
+        library: &Library,
+    ) -> (Outcome, Entry) {
+        let (pass, callees) = (&mut self.pass, &WithLibrary { embedder, library });
+        let own_slots = func.sized_stack_slots.len();
+        let mut report = pass.begin(func);
+
+        // First only what is promoted whole: the slots that calls take may soon be as well.
+        let partial_escape = std::mem::replace(&mut pass.options.partial_escape, false);
+        pass.run_stage(func, isa, embedder, Stage::Early, &mut report);
+        pass.options.partial_escape = partial_escape;
+
+        let sites = pass.call_sites(func, isa, callees);
+        let (mut calls, chosen) = inline::decide(func, &sites, library);
+        if !chosen.is_empty() {
+            inline::apply(func, chosen);
+            pass.simplify(func, isa, false);
+            pass.run_stage(func, isa, callees, Stage::Early, &mut report);
+        }
+        if !sites.returns_twice {
+            // Threading makes slots, which the pass must be free to promote.
+            let may_thread =
+                pass.options.slot_limit.is_none() && pass.options.first_debug_label.is_none();
+            let mut rounds_left = if may_thread { THREADING_ROUNDS } else { 0 };
+            while pass.simplify(func, isa, rounds_left > 0) {
+                pass.run_stage(func, isa, callees, Stage::Early, &mut report);
+                rounds_left -= 1;
+            }
+        }
+        pass.run_stage(func, isa, callees, Stage::Last, &mut report);
+
+        report.slots.truncate(own_slots);
+        report
+            .pieces
+            .retain(|piece| (piece.slot.as_u32() as usize) < own_slots);
+        if !pass.options.remarks {
+            calls = Vec::new();
+        }
+        let profile = pass.profile(func, isa, callees);
+        let entry = Entry::new(func, isa, profile, &pass.options);
+        (
+            Outcome {
+                report,
+                calls,
+                time: Duration::ZERO,
+            },
+            entry,
+        )
     }
 
     /// Runs every pass short of lowering, as `Context::optimize` does.

@@ -45,6 +45,7 @@ extern crate alloc;
 mod budget;
 mod callees;
 mod choices;
+mod constant;
 mod forward;
 mod frame;
 mod graph;
@@ -55,7 +56,10 @@ mod plan;
 mod remarks;
 mod report;
 mod rewrite;
+mod simplify;
+mod survey;
 mod target;
+mod trace;
 mod uses;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
@@ -65,3 +69,11 @@ pub use report::{
     DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind, SlotReport, Stats,
     Transform,
 };
+
+/// What `cranelift-sroa-pipeline` builds its inliner on. It may change in any release.
+#[doc(hidden)]
+pub mod inlining {
+    pub use crate::constant::{fold_inst, taken_edge};
+    pub use crate::pass::Stage;
+    pub use crate::survey::{Argument, CallSite, CallSites, Profile};
+}

@@ -1,15 +1,17 @@
 //! The driver: rounds of scan, plan and rewrite, and then the frame.
 
 use crate::choices::{self, Choices};
+use crate::constant;
 use crate::forward::{self, Forwarder};
 use crate::frame::{self, Frame};
 use crate::graph::{Dominators, EdgeEditor, Graph};
 use crate::lives::Lives;
 use crate::plan::{self, Plan};
-use crate::remarks::Remarks;
+use crate::remarks::{self, Remarks};
 use crate::rewrite::{self, Rewriter};
+use crate::simplify::Simplifier;
 use crate::target::Target;
-use crate::uses::{Setting, Uses, fact};
+use crate::uses::{Setting, Uses};
 use crate::{Callees, Fate, Options, Reason, Remark, Report, Transform};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::EntityRef;
@@ -17,7 +19,18 @@ use cranelift_codegen::ir::{Function, MemFlags};
 use cranelift_codegen::isa::TargetIsa;
 
 /// Each round follows one more level of addresses held in slots.
-const MAX_ROUNDS: u64 = 12;
+const MAX_ROUNDS: u32 = 12;
+
+/// The place of a run among others on the same function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// There is no other.
+    Only,
+    /// More follow, which slots that share space would hinder. Dead code is removed.
+    Early,
+    /// None follows. Dead code is removed.
+    Last,
+}
 
 /// The pass, with its options and working memory. Reuse one for many functions.
 #[derive(Default)]
@@ -35,6 +48,9 @@ pub struct Sroa {
     rewrite: rewrite::Scratch,
     frame: Frame,
     remarks: Remarks,
+    simplifier: Simplifier,
+    /// Nothing has left dead code behind since the last rewrite.
+    is_swept: bool,
 }
 
 impl Sroa {
@@ -57,28 +73,66 @@ impl Sroa {
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
     ) -> Report {
-        let mut report = Report::default();
         if func.sized_stack_slots.is_empty() {
-            return report;
+            return Report::default();
         }
+        let mut report = self.begin(func);
+        self.run_stage(func, isa, callees, Stage::Only, &mut report);
+        report
+    }
+
+    /// Starts a report that several stages add to.
+    #[doc(hidden)]
+    pub fn begin(&mut self, func: &Function) -> Report {
+        let mut report = Report::default();
         (report.stats.slots_before, report.stats.bytes_before) = frame_size(func);
+        self.remarks.begin(func);
+        report
+    }
+
+    /// One of several runs on a function.
+    #[doc(hidden)]
+    pub fn run_stage(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+        stage: Stage,
+        report: &mut Report,
+    ) {
         if self.options.remarks {
-            report.slots = self.remarks.begin(func);
+            self.remarks.note_slots(func, &mut report.slots);
         }
         let setting = Setting {
             target: Target::new(isa),
             callees,
             follow_params: false,
         };
-        if let Err(remark) = self.run_rounds(func, setting, &mut report) {
-            for slot in &mut report.slots {
-                slot.remark = Some(remark);
-                slot.accesses_left = self.uses.slots[slot.slot].mentions;
+        match self.run_rounds(func, setting, stage, report) {
+            // A stray access that hit a neighbour must not come to hit the return address.
+            Ok(()) if self.uses.overrun.is_some() => {
+                remarks::note_overrun(&self.uses, &mut report.slots)
+            }
+            Ok(()) if stage == Stage::Early => frame::release_unused(func, &self.plan),
+            Ok(()) => self.pack_frame(func, report),
+            Err(remark) => {
+                for slot in &mut report.slots {
+                    slot.remark = Some(remark);
+                    slot.accesses_left = self.uses.slots[slot.slot].mentions;
+                }
             }
         }
         (report.stats.slots_after, report.stats.bytes_after) = frame_size(func);
         log::debug!("SROA of {}: {:?}", func.name, report.stats);
-        report
+    }
+
+    /// Folds constants and branches, merges blocks, and threads jumps if asked to. Tells whether
+    /// it threaded any. A stage must follow, and `func` must make no call that returns twice.
+    #[doc(hidden)]
+    pub fn simplify(&mut self, func: &mut Function, isa: &dyn TargetIsa, thread: bool) -> bool {
+        let Self { graph, edges, .. } = self;
+        self.simplifier
+            .run(func, Target::new(isa), graph, edges, thread)
     }
 
     /// Gives the reason if the whole function must be left alone.
@@ -86,17 +140,20 @@ impl Sroa {
         &mut self,
         func: &mut Function,
         setting: Setting,
+        stage: Stage,
         report: &mut Report,
     ) -> Result<(), Remark> {
         let mut defer = true;
-        loop {
+        self.is_swept = false;
+        for round in 1.. {
             report.stats.rounds += 1;
-            let is_last = report.stats.rounds == MAX_ROUNDS;
+            let is_last = round == MAX_ROUNDS;
             self.scan(func, setting, report)?;
             if !is_last && self.expose_addresses(func, setting.target, report) {
+                self.is_swept = false;
                 continue;
             }
-            self.promote(func, setting.target, defer && !is_last, report);
+            self.promote(func, setting.target, stage, defer && !is_last, report);
             // If the holders of addresses stayed, the slots that waited for them go on without.
             let waiting = self.plan.slots.values().any(|slot| slot.deferred);
             defer = self.plan.frees_slots;
@@ -104,7 +161,6 @@ impl Sroa {
                 break;
             }
         }
-        self.pack_frame(func, report);
         Ok(())
     }
 
@@ -190,7 +246,14 @@ impl Sroa {
         !self.forwarder.forwarded.is_empty()
     }
 
-    fn promote(&mut self, func: &mut Function, target: Target, defer: bool, report: &mut Report) {
+    fn promote(
+        &mut self,
+        func: &mut Function,
+        target: Target,
+        stage: Stage,
+        defer: bool,
+        report: &mut Report,
+    ) {
         let Self {
             options,
             graph,
@@ -220,11 +283,11 @@ impl Sroa {
                 report.stats.record(Transform::PartOfSlot);
             }
         }
-        // Addresses of slots that go must go too, even if nothing was stored through them.
-        let loses_slot = |(slot, data): (_, &cranelift_codegen::ir::StackSlotData)| {
-            data.size > 0 && plan.slots[slot].editable && plan.slots[slot].in_use.is_empty()
-        };
-        if plan.has_work || func.sized_stack_slots.iter().any(loses_slot) {
+        // The addresses of a slot that goes must go too, even if nothing was stored through them.
+        let goes = |slot: &plan::SlotPlan| slot.editable && slot.in_use.is_empty();
+        let has_litter = !self.is_swept && (stage != Stage::Only || plan.slots.values().any(goes));
+        self.is_swept |= plan.has_work || has_litter;
+        if plan.has_work || has_litter {
             let (pos, scratch) = (FuncCursor::new(func), &mut self.rewrite);
             Rewriter {
                 pos,
@@ -240,7 +303,6 @@ impl Sroa {
             }
             .run();
         }
-        frame::release_unused(func, plan);
     }
 
     /// Whether the last rewrite brought to light an address or a constant that frees a slot.
@@ -251,7 +313,7 @@ impl Sroa {
             plan.slots[slot].editable
                 && !plan.slots[slot].in_use.is_empty()
                 && !uses.slots[slot].escapes_for_good
-                && fact::evaluate(&func.dfg, value, DEPTH).is_some()
+                && constant::evaluate(&func.dfg, value, DEPTH).is_some()
         };
         plan.has_work
             && (plan.frees_slots || self.choices.is_held || uses.unknowns.iter().any(now_constant))
@@ -265,6 +327,7 @@ impl Sroa {
             plan,
             ..
         } = self;
+        frame::release_unused(func, plan);
         if options.pack_frame && !options.promote_only && options.first_debug_label.is_none() {
             self.frame.clear();
             let input = frame::Input { graph, uses, plan };

@@ -16,23 +16,24 @@ pub struct Remarks {
 }
 
 impl Remarks {
-    pub fn begin(&mut self, func: &Function) -> Vec<SlotReport> {
+    pub fn begin(&mut self, func: &Function) {
         self.first_new = func.dfg.num_insts();
         self.listed.clear();
-        let slots = func
-            .sized_stack_slots
-            .iter()
-            .map(|(slot, data)| SlotReport {
-                slot,
-                size: data.size,
-                fate: Fate::Memory,
-                remark: None,
-                accesses_left: 0,
-                slices: Vec::new(),
-                partitions: Vec::new(),
-                shares: None,
-            });
-        slots.collect()
+    }
+
+    /// Starts a report for each slot that has none.
+    pub fn note_slots(&self, func: &Function, reports: &mut Vec<SlotReport>) {
+        let slots = func.sized_stack_slots.iter().skip(reports.len());
+        reports.extend(slots.map(|(slot, data)| SlotReport {
+            slot,
+            size: data.size,
+            fate: Fate::Memory,
+            remark: None,
+            accesses_left: 0,
+            slices: Vec::new(),
+            partitions: Vec::new(),
+            shares: None,
+        }));
     }
 
     /// The instruction of the input that a new one was put in front of.
@@ -160,5 +161,19 @@ impl Remarks {
             let inst = remark.inst.map(|inst| self.of_input(func, inst));
             report.remark = (!is_gone).then_some(Remark { inst, ..remark });
         }
+    }
+}
+
+/// Every slot keeps its space, since an access out of bounds may land there.
+pub fn note_overrun(uses: &Uses, reports: &mut [SlotReport]) {
+    for report in reports
+        .iter_mut()
+        .filter(|report| report.remark.is_none() && report.size > 0)
+    {
+        report.fate = Fate::Partial;
+        report.remark = Some(Remark {
+            reason: Reason::NeighbourOverruns,
+            inst: uses.overrun,
+        });
     }
 }

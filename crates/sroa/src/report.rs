@@ -127,6 +127,7 @@ named_enum! {
         StackMap = "stack-map": "a stack map names it",
         Atomic = "atomic": "it has an atomic access",
         OutOfBounds = "out-of-bounds": "an access is out of bounds",
+        NeighbourOverruns = "neighbour-overruns": "an access past another slot may land in its space",
         ReturnsTwice = "returns-twice": "the function makes a call that may return twice",
         PassedToCall = "passed-to-call": "its address is passed to a call",
         AddressStored = "address-stored": "its address is stored in memory",

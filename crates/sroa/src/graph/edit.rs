@@ -30,6 +30,13 @@ impl EdgeEditor {
         }
     }
 
+    /// Makes the edges out of `node` safe to change in place.
+    pub fn own(&mut self, func: &mut Function, graph: &Graph, node: Node) {
+        if self.unshared.insert(node) {
+            unshare(func, graph.terminator(node));
+        }
+    }
+
     /// Applies `change` to an edge, as the list of predecessors gives it.
     pub fn edit(
         &mut self,
@@ -39,9 +46,7 @@ impl EdgeEditor {
         change: impl FnOnce(&mut BlockCall, &mut ValueListPool),
     ) {
         let branch = graph.terminator(edge.node);
-        if self.unshared.insert(edge.node) {
-            unshare(func, branch);
-        }
+        self.own(func, graph, edge.node);
         let dfg = &mut func.stencil.dfg;
         let calls = dfg.insts[branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);

@@ -2,9 +2,9 @@
 
 use super::Rewriter;
 use super::content::{Piece, Pieces, Source, append, positioned, slice, total_len};
-use crate::Transform;
 use crate::plan::MergeId;
 use crate::target::{int_type, is_full_vector};
+use crate::{Transform, trace};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode};
 use cranelift_codegen::ir::{Type, Value, types};
@@ -13,6 +13,8 @@ impl Rewriter<'_> {
     /// What a load of `ty` in `order` gives from `pieces`. If they are shorter than `ty`, the
     /// rest of the value may be anything.
     pub(super) fn assemble(&mut self, pieces: &[Piece], ty: Type, order: Endianness) -> Value {
+        let pieces: Pieces = pieces.iter().map(|&piece| self.unpacked(piece)).collect();
+        let pieces = &pieces[..];
         if let [piece] = *pieces
             && piece.offset == 0
             && self.source_type(piece.source) == Some(ty)
@@ -47,6 +49,24 @@ impl Rewriter<'_> {
             self.integer(pieces, int_type(ty.bytes()), order)
         };
         self.cast(bits, ty)
+    }
+
+    /// The same bytes, from the field that they were packed from if they are part of a scalar.
+    fn unpacked(&self, piece: Piece) -> Piece {
+        match (piece.source, self.source_type(piece.source)) {
+            (Source::Value(value, order), Some(ty))
+                if ty.is_lane() && piece.len < ty.bytes() && self.target.can_reshape(order) =>
+            {
+                let (value, offset) =
+                    trace::narrowest(&self.func().dfg, value, piece.offset, piece.len);
+                Piece {
+                    source: Source::Value(value, order),
+                    offset,
+                    ..piece
+                }
+            }
+            _ => piece,
+        }
     }
 
     /// One piece as a value of its own size, if no integer arithmetic is needed for that.

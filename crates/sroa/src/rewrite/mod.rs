@@ -13,6 +13,8 @@ mod rename;
 mod sweep;
 mod vector;
 
+pub use sweep::has_effects;
+
 use crate::graph::{Dominators, EdgeEditor, Graph};
 use crate::plan::{MergeId, Part, Plan};
 use crate::target::Target;
@@ -21,7 +23,9 @@ use crate::{Options, Report, Transform};
 use alloc::vec::Vec;
 use content::{Contents, Point, Run};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_codegen::ir::function::FunctionStencil;
+use cranelift_codegen::ir::{ConstantPool, InstructionData};
 use cranelift_codegen::ir::{
     Function, Inst, InstBuilder, SourceLoc, Type, Value, ValueLabel, types,
 };
@@ -70,9 +74,32 @@ pub struct Rewriter<'a> {
 pub fn replace_result(func: &mut Function, inst: Inst, value: Value) {
     let result = func.dfg.first_result(inst);
     func.dfg.detach_inst_results(inst);
-    func.dfg.change_to_alias(result, value);
+    alias(func, result, value);
+}
+
+/// Makes `detached` stand for `value`, which takes over its labels.
+pub fn alias(func: &mut Function, detached: Value, value: Value) {
+    func.dfg.change_to_alias(detached, value);
     if func.dfg.values_labels.is_some() {
-        labels::transfer(func, result);
+        labels::transfer(func, detached);
+    }
+}
+
+/// The pool gives a new constant its own length for a number, which a parsed function may use.
+fn number_constants_densely(func: &mut Function) {
+    let pool = &func.dfg.constants;
+    if pool.iter().all(|(handle, _)| handle.index() < pool.len()) {
+        return;
+    }
+    let old = core::mem::replace(&mut func.dfg.constants, ConstantPool::new());
+    let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
+    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        if let InstructionData::UnaryConst {
+            constant_handle, ..
+        } = &mut dfg.insts[inst]
+        {
+            *constant_handle = dfg.constants.insert(old.get(*constant_handle).clone());
+        }
     }
 }
 
@@ -93,6 +120,7 @@ impl Rewriter<'_> {
         scratch.zeros.clear();
 
         self.edges.begin(self.pos.func, self.graph);
+        number_constants_densely(self.pos.func);
         self.choose_labels();
         self.fold_addresses();
         self.rename();

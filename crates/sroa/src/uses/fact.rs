@@ -1,6 +1,7 @@
 //! What is known of a value: a constant, an address in a slot, or nothing.
 
-use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, StackSlot, Type, Value};
+use crate::constant::sign_extend;
+use cranelift_codegen::ir::{StackSlot, Type};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fact {
@@ -97,110 +98,4 @@ impl Fact {
             _ => Self::Unknown,
         }
     }
-}
-
-pub fn sign_extend(bits: i64, ty: Type) -> i64 {
-    let spare = 64 - ty.bits().min(64);
-    (bits << spare) >> spare
-}
-
-pub fn zero_extend(bits: i64, ty: Type) -> u64 {
-    bits as u64 & (u64::MAX >> (64 - ty.bits().min(64)))
-}
-
-/// The result, of type `to`, of an operation on a constant of type `from`.
-pub fn fold_unary(opcode: Opcode, x: i64, from: Type, to: Type) -> Option<i64> {
-    let bits = match opcode {
-        Opcode::Sextend | Opcode::Ireduce => x,
-        Opcode::Uextend => zero_extend(x, from) as i64,
-        Opcode::Ineg => x.wrapping_neg(),
-        Opcode::Bnot => !x,
-        _ => return None,
-    };
-    (to.bits() <= 64).then(|| sign_extend(bits, to))
-}
-
-/// The result of an operation on two constants, the first of type `ty`.
-pub fn fold_binary(opcode: Opcode, x: i64, y: i64, ty: Type) -> Option<i64> {
-    let shift = y as u32 & (ty.bits() - 1);
-    let bits = match opcode {
-        Opcode::Iadd => x.wrapping_add(y),
-        Opcode::Isub => x.wrapping_sub(y),
-        Opcode::Imul => x.wrapping_mul(y),
-        Opcode::Band => x & y,
-        Opcode::Bor => x | y,
-        Opcode::Bxor => x ^ y,
-        Opcode::Ishl => x << shift,
-        Opcode::Sshr => x >> shift,
-        Opcode::Ushr => (zero_extend(x, ty) >> shift) as i64,
-        Opcode::Udiv => zero_extend(x, ty).checked_div(zero_extend(y, ty))? as i64,
-        Opcode::Urem => zero_extend(x, ty).checked_rem(zero_extend(y, ty))? as i64,
-        _ => return None,
-    };
-    Some(sign_extend(bits, ty))
-}
-
-/// The constant that `value` is, looking through at most `depth` instructions.
-pub fn evaluate(dfg: &DataFlowGraph, value: Value, depth: u32) -> Option<i64> {
-    let ty = dfg.value_type(value);
-    let depth = depth.checked_sub(1)?;
-    match dfg.insts[dfg.value_def(value).inst()?] {
-        InstructionData::UnaryImm { imm, .. } => Some(sign_extend(imm.bits(), ty)),
-        InstructionData::Unary { opcode, arg } => {
-            fold_unary(opcode, evaluate(dfg, arg, depth)?, dfg.value_type(arg), ty)
-        }
-        InstructionData::Binary { opcode, args } => {
-            let (x, y) = (
-                evaluate(dfg, args[0], depth)?,
-                evaluate(dfg, args[1], depth)?,
-            );
-            fold_binary(opcode, x, y, dfg.value_type(args[0]))
-        }
-        _ => None,
-    }
-}
-
-/// A bound on the unsigned `value`, from the few instructions that scale or mask an index.
-pub fn upper_bound(dfg: &DataFlowGraph, mut value: Value) -> Option<i64> {
-    const DEPTH: u32 = 4;
-    let mut scale = 1u64;
-    let mut best = u64::MAX;
-    for _ in 0..DEPTH {
-        let ty = dfg.value_type(value);
-        let mut limit = |bound: u64| best = best.min(bound.saturating_mul(scale));
-        limit(zero_extend(-1, ty));
-        let Some(inst) = dfg.value_def(value).inst() else {
-            break;
-        };
-        let data = dfg.insts[inst];
-        let operand = match data {
-            InstructionData::Binary { args, .. } => evaluate(dfg, args[1], 2)
-                .filter(|_| ty.bits() <= 64)
-                .map(|bits| zero_extend(bits, ty)),
-            _ => None,
-        };
-        // A product that wraps is smaller than the true one, so the bound still holds.
-        match (data.opcode(), operand) {
-            (Opcode::Uextend, _) => {}
-            (Opcode::Imul, Some(factor)) => scale = scale.saturating_mul(factor),
-            (Opcode::Ishl, Some(shift)) => {
-                scale = scale.saturating_mul(1 << (shift & u64::from(ty.bits() - 1)));
-            }
-            (opcode, operand) => {
-                match (opcode, operand) {
-                    (Opcode::Band | Opcode::Umin, Some(mask)) => limit(mask),
-                    (Opcode::Urem, Some(divisor)) => limit(divisor.saturating_sub(1)),
-                    (Opcode::Ushr, Some(shift)) => {
-                        limit(zero_extend(-1, ty) >> (shift & u64::from(ty.bits() - 1)));
-                    }
-                    (Opcode::Uload8, _) => limit(u8::MAX.into()),
-                    (Opcode::Icmp | Opcode::Fcmp, _) => limit(1),
-                    _ => {}
-                }
-                break;
-            }
-        }
-        value = dfg.inst_args(inst)[0];
-    }
-    i64::try_from(best).ok()
 }

@@ -127,6 +127,8 @@ pub struct Uses {
     /// A call that may return twice.
     pub returns_twice: Option<Inst>,
     pub has_stack_maps: bool,
+    /// An access that may land in the space of another slot.
+    pub overrun: Option<Inst>,
     /// An instruction refers to a block as the holder of its `try_call`.
     pub names_blocks: bool,
 

@@ -2,8 +2,9 @@
 //!
 //! Any use of an address that is not known here is an escape, so a new opcode is safe.
 
-use super::fact::{self, Fact, Role, fold_binary, fold_unary, sign_extend};
+use super::fact::{Fact, Role};
 use super::{Access, Fold, Kind, NO_ACCESS, PARAM_OFFSET, Setting, SlotUse, Uses};
+use crate::constant::{self, fold_binary, fold_unary, sign_extend};
 use crate::graph::{Edge, Graph, Node, destinations};
 use crate::{Reason, Remark};
 use core::ops::Range;
@@ -64,6 +65,7 @@ impl Scan<'_> {
         uses.passed.clear();
         uses.returns_twice = None;
         uses.has_stack_maps = false;
+        uses.overrun = None;
         uses.names_blocks = false;
         uses.slots.clear();
         for data in func.sized_stack_slots.values() {
@@ -345,7 +347,7 @@ impl Scan<'_> {
             return address.plus(delta, self.setting.target.pointer);
         }
         self.uses.unknowns.push((slot, value));
-        match fact::upper_bound(&self.func.dfg, value) {
+        match constant::upper_bound(&self.func.dfg, value) {
             Some(bound) => address.plus_range(0, bound),
             None => Fact::anywhere_in(slot),
         }
@@ -373,15 +375,7 @@ impl Scan<'_> {
             _ => None,
         };
         if let Some((i, j)) = stand_ins {
-            let holds = match cond {
-                IntCC::Equal => i == j,
-                IntCC::NotEqual => i != j,
-                IntCC::UnsignedLessThan => i < j,
-                IntCC::UnsignedLessThanOrEqual => i <= j,
-                IntCC::UnsignedGreaterThan => i > j,
-                _ => i >= j,
-            };
-            return self.fold(inst, holds.into());
+            return self.fold(inst, constant::compare(cond, i, j).into());
         }
         if x.slot() != y.slot() && !(equality && y == Fact::Const(0)) {
             self.escape(x, inst, Reason::AddressUsed);

@@ -1,0 +1,107 @@
+//! The mechanism: Cranelift's inliner, and the two things that it leaves undone.
+
+use super::body::Body;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::inline::{Inline, InlineCommand};
+use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
+use cranelift_codegen::ir::{Inst, Opcode, SourceLoc, Value};
+use cranelift_codegen::traversals::Dfs;
+use cranelift_codegen::{Context, FxHashMap};
+use std::borrow::Cow;
+
+/// Where the entities of one body start in the caller.
+struct Inlined<'a> {
+    body: &'a Function,
+    call: SourceLoc,
+    first_global: usize,
+    first_inst: usize,
+}
+
+struct Chosen<'a> {
+    bodies: FxHashMap<Inst, &'a Body>,
+    inlined: Vec<Inlined<'a>>,
+}
+
+impl Inline for Chosen<'_> {
+    fn inline(
+        &mut self,
+        caller: &Function,
+        call: Inst,
+        _: Opcode,
+        _: FuncRef,
+        _: &[Value],
+    ) -> InlineCommand<'_> {
+        let Some(body) = self.bodies.remove(&call) else {
+            return InlineCommand::KeepCall;
+        };
+        self.inlined.push(Inlined {
+            body: &body.func,
+            call: caller.srcloc(call),
+            first_global: caller.global_values.len(),
+            first_inst: caller.dfg.num_insts(),
+        });
+        InlineCommand::Inline {
+            callee: Cow::Borrowed(&body.func),
+            visit_callee: false,
+        }
+    }
+}
+
+/// Replaces each call with its body.
+pub fn apply(func: &mut Function, calls: Vec<(Inst, &Body)>) {
+    let mut chosen = Chosen {
+        bodies: calls.into_iter().collect(),
+        inlined: Vec::new(),
+    };
+    let mut ctx = Context::for_function(std::mem::replace(func, Function::new()));
+    // It fails only for want of memory flags, and without alias regions there are too few kinds.
+    ctx.inline(&mut chosen)
+        .expect("neither side has alias regions");
+    *func = ctx.func;
+    let mut end = func.dfg.num_insts();
+    for inlined in chosen.inlined.iter().rev() {
+        rename_symbols(func, inlined);
+        copy_srclocs(func, inlined, end);
+        end = inlined.first_inst;
+    }
+}
+
+/// The copies of a body's symbols still refer to the body's table of names.
+fn rename_symbols(func: &mut Function, inlined: &Inlined) {
+    for (global, data) in &inlined.body.global_values {
+        if let GlobalValueData::Symbol {
+            name: ExternalName::User(name),
+            ..
+        } = data
+        {
+            let own = func.declare_imported_user_function(
+                inlined.body.params.user_named_funcs()[*name].clone(),
+            );
+            let copy = GlobalValue::new(inlined.first_global + global.index());
+            if let GlobalValueData::Symbol { name, .. } = &mut func.global_values[copy] {
+                *name = ExternalName::User(own);
+            }
+        }
+    }
+}
+
+/// Gives each copied instruction the location that it had, or else that of the call.
+fn copy_srclocs(func: &mut Function, inlined: &Inlined, end: usize) {
+    let body = inlined.body;
+    if inlined.call.is_default() && body.params.base_srcloc().is_default() {
+        return;
+    }
+    // The copies were made last, and in this order.
+    let mut search = Dfs::new();
+    let insts = search
+        .pre_order_iter(body)
+        .flat_map(|block: Block| body.layout.block_insts(block));
+    for (copy, inst) in (end - body.dfg.num_insts()..).zip(insts) {
+        let srcloc = Some(body.srcloc(inst))
+            .filter(|loc| !loc.is_default())
+            .unwrap_or(inlined.call);
+        if !srcloc.is_default() {
+            func.set_srcloc(Inst::new(copy), srcloc);
+        }
+    }
+}

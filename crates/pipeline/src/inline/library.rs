@@ -1,0 +1,129 @@
+//! The finished functions that later ones may inline or lend slots to.
+
+use super::CallDecision;
+use super::body::Body;
+use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Signature, UserFuncName};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{FxHashMap, FxHashSet};
+use cranelift_sroa::inlining::Profile;
+use cranelift_sroa::{Callee, Callees, Options};
+use std::collections::VecDeque;
+
+/// Past so many instructions and functions, the oldest are forgotten.
+const CAPACITY: usize = 1 << 19;
+
+/// The name under which `callee` would be defined.
+pub fn callee_name(func: &Function, callee: FuncRef) -> Option<UserFuncName> {
+    match &func.dfg.ext_funcs[callee].name {
+        ExternalName::TestCase(name) => Some(UserFuncName::Testcase(name.clone())),
+        ExternalName::User(name) => {
+            let name = func.params.user_named_funcs().get(*name)?;
+            Some(UserFuncName::User(name.clone()))
+        }
+        ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
+    }
+}
+
+pub struct Entry {
+    pub signature: Signature,
+    pub profile: Profile,
+    pub size: u32,
+    /// Or why it is never inlined.
+    pub body: Result<Body, CallDecision>,
+}
+
+impl Entry {
+    pub fn new(func: &Function, isa: &dyn TargetIsa, profile: Profile, options: &Options) -> Self {
+        let size = super::policy::size(func);
+        let body = if profile.returns_twice {
+            Err(CallDecision::ReturnsTwice)
+        } else if profile.overruns {
+            Err(CallDecision::Unsupported)
+        } else if size > super::policy::LARGEST_BODY {
+            Err(CallDecision::TooCostly)
+        } else {
+            Body::new(func, isa, options).ok_or(CallDecision::Unsupported)
+        };
+        Self {
+            signature: func.signature.clone(),
+            profile,
+            size,
+            body,
+        }
+    }
+
+    fn weight(&self) -> usize {
+        1 + self
+            .body
+            .as_ref()
+            .map_or(0, |body| body.func.dfg.num_insts())
+    }
+}
+
+#[derive(Default)]
+pub struct Library {
+    entries: FxHashMap<UserFuncName, Entry>,
+    oldest_first: VecDeque<UserFuncName>,
+    weight: usize,
+    /// Functions that are being worked on, or wait for one that is.
+    pub unfinished: FxHashSet<UserFuncName>,
+}
+
+impl Library {
+    pub fn insert(&mut self, name: UserFuncName, entry: Entry) {
+        self.weight += entry.weight();
+        self.oldest_first.push_back(name.clone());
+        self.weight -= self
+            .entries
+            .insert(name, entry)
+            .map_or(0, |old| old.weight());
+        while self.weight > CAPACITY
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.weight -= self.entries.remove(&oldest).map_or(0, |old| old.weight());
+        }
+    }
+
+    /// The function that a call will run, or why that cannot be relied on. `None` if it is unknown.
+    pub fn resolve(
+        &self,
+        func: &Function,
+        callee: FuncRef,
+    ) -> Option<Result<&Entry, CallDecision>> {
+        let (data, name) = (&func.dfg.ext_funcs[callee], callee_name(func, callee)?);
+        let Some(entry) = self.entries.get(&name) else {
+            let reason = if data.colocated {
+                CallDecision::Recursive
+            } else {
+                CallDecision::Replaceable
+            };
+            return self.unfinished.contains(&name).then_some(Err(reason));
+        };
+        Some(if !data.colocated || data.patchable {
+            Err(CallDecision::Replaceable)
+        } else if func.dfg.signatures[data.signature] != entry.signature {
+            Err(CallDecision::Unsupported)
+        } else {
+            Ok(entry)
+        })
+    }
+}
+
+/// The embedder's facts, and the summaries of the library.
+pub struct WithLibrary<'a> {
+    pub embedder: &'a dyn Callees,
+    pub library: &'a Library,
+}
+
+impl Callees for WithLibrary<'_> {
+    fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_> {
+        let mut known = self.embedder.describe(func, callee);
+        if let Some(entry) = self.library.resolve(func, callee) {
+            known.defined = true;
+            known.summary = known
+                .summary
+                .or(entry.ok().map(|entry| &entry.profile.summary));
+        }
+        known
+    }
+}

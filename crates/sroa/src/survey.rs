@@ -1,0 +1,229 @@
+//! What an inliner needs to know of a function, from the same scan that the pass uses.
+
+use crate::graph::Frequencies;
+use crate::target::Target;
+use crate::uses::fact::Fact;
+use crate::uses::{Kind, PARAM_OFFSET, Setting, widen};
+use crate::{Callees, PointerUse, Reason, Sroa, Summary};
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::entity::{EntityRef, EntitySet};
+use cranelift_codegen::ir::{Function, Inst, StackSlot};
+use cranelift_codegen::isa::TargetIsa;
+
+/// An escape that is rarer than this leaves a slot in registers where it matters.
+const RARE: f32 = 1.0 / 32.0;
+
+/// A function as a callee.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// What it does with its parameters.
+    pub summary: Summary,
+    /// For each parameter, the accesses that vanish if it points into a slot that is promoted.
+    /// A use that defeats promotion cancels them.
+    pub promotable_accesses: Vec<u32>,
+    /// It has an access out of bounds, which may count on the layout of its frame.
+    pub overruns: bool,
+    /// It makes a call that may return twice.
+    pub returns_twice: bool,
+}
+
+/// A function as a caller.
+#[derive(Clone, Debug, Default)]
+pub struct CallSites {
+    /// Its reachable direct calls, other than those of the C library's memory functions.
+    pub calls: Vec<CallSite>,
+    /// It makes a call that may return twice.
+    pub returns_twice: bool,
+}
+
+/// One direct call.
+#[derive(Clone, Debug)]
+pub struct CallSite {
+    /// The call.
+    pub inst: Inst,
+    /// A guess of how often it runs for each call of the function.
+    pub frequency: f32,
+    /// One for each argument.
+    pub args: Vec<Argument>,
+}
+
+/// What is known of an argument.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    /// An integer, sign-extended.
+    Const(i64),
+    /// A fixed address in a slot that only calls keep in memory.
+    Promotable {
+        /// The caller's own accesses to the slot, shared out among those calls.
+        accesses: u32,
+    },
+    /// Anything else.
+    Other,
+}
+
+impl Sroa {
+    /// Describes `func` as a callee.
+    #[doc(hidden)]
+    pub fn profile(
+        &mut self,
+        func: &Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+    ) -> Profile {
+        let Some(entry) = func.layout.entry_block() else {
+            return Profile::default();
+        };
+        let target = Target::new(isa);
+        self.graph.compute(func);
+        self.uses.compute(
+            func,
+            &self.graph,
+            Setting {
+                target,
+                callees,
+                follow_params: true,
+            },
+        );
+        let (uses, first) = (&self.uses, func.sized_stack_slots.len());
+        let params = func.dfg.block_params(entry);
+        let mut writes = alloc::vec![0..0; params.len()];
+        let mut accesses = alloc::vec![Some(0u32); params.len()];
+        for access in &uses.accesses {
+            let Some(param) = access
+                .slot
+                .expand()
+                .and_then(|slot| slot.index().checked_sub(first))
+            else {
+                continue;
+            };
+            if matches!(
+                access.kind,
+                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite
+            ) {
+                widen(&mut writes[param], access.bytes());
+            }
+            let words = match access.kind {
+                Kind::Load | Kind::Store => Some(1),
+                Kind::CopyFrom | Kind::CopyTo | Kind::Fill => Some(access.len.div_ceil(8).min(4)),
+                Kind::LendRead | Kind::LendWrite if access.reason != Reason::LentToCall => None,
+                Kind::Escape
+                    if !func.is_effectively_cold(func.layout.pp_block(access.inst.into())) =>
+                {
+                    None
+                }
+                _ => Some(0),
+            };
+            accesses[param] = accesses[param].zip(words).map(|(sum, words)| sum + words);
+        }
+
+        let returns_twice = uses.returns_twice.is_some();
+        let pointer_use = |(index, &param): (usize, &_)| {
+            let slot = &uses.slots[StackSlot::new(first + index)];
+            let is_pointer = func.dfg.value_type(param) == target.pointer;
+            if returns_twice || !is_pointer || slot.escape.or(slot.kept).is_some() {
+                return PointerUse::Captured;
+            }
+            PointerUse::Borrowed {
+                reads: from_param(&slot.reads),
+                writes: from_param(&writes[index]),
+            }
+        };
+        Profile {
+            summary: Summary {
+                params: params.iter().enumerate().map(pointer_use).collect(),
+            },
+            promotable_accesses: accesses
+                .into_iter()
+                .map(Option::unwrap_or_default)
+                .collect(),
+            overruns: uses.overrun.is_some(),
+            returns_twice,
+        }
+    }
+
+    /// Describes `func` as a caller.
+    #[doc(hidden)]
+    pub fn call_sites(
+        &mut self,
+        func: &Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+    ) -> CallSites {
+        let Self {
+            options,
+            graph,
+            dominators,
+            uses,
+            ..
+        } = self;
+        graph.compute(func);
+        uses.compute(
+            func,
+            graph,
+            Setting {
+                target: Target::new(isa),
+                callees,
+                follow_params: false,
+            },
+        );
+        dominators.compute(func, graph);
+        let mut frequencies = Frequencies::default();
+        frequencies.compute(func, graph, dominators);
+
+        let mut stuck = EntitySet::new();
+        let mut lends = alloc::vec![0; uses.slots.len()];
+        for node in graph.nodes() {
+            for access in &uses.accesses[uses.in_node(node)] {
+                let Some(slot) = access.slot.expand() else {
+                    continue;
+                };
+                match access.kind {
+                    Kind::LendRead | Kind::LendWrite if access.reason == Reason::LentToCall => {
+                        lends[slot.index()] += 1;
+                    }
+                    Kind::LendRead | Kind::LendWrite => stuck.extend([slot]),
+                    Kind::Escape if frequencies.of(node) >= RARE => stuck.extend([slot]),
+                    _ => {}
+                }
+            }
+        }
+        let argument = |&arg: &_| match uses.fact(func, arg) {
+            Fact::Const(bits) => Argument::Const(bits),
+            Fact::Exact(slot, _)
+                if !stuck.contains(slot)
+                    && uses.slots[slot].size <= options.max_slot_size
+                    && options.keeps(slot, &uses.slots[slot]).is_none() =>
+            {
+                let lends = lends[slot.index()];
+                Argument::Promotable {
+                    accesses: (uses.slots[slot].mentions - lends) / lends.max(1),
+                }
+            }
+            _ => Argument::Other,
+        };
+        let calls = uses.calls.iter().map(|&(node, inst)| CallSite {
+            inst,
+            frequency: frequencies.of(node),
+            args: func.dfg.inst_args(inst).iter().map(argument).collect(),
+        });
+        CallSites {
+            calls: calls.collect(),
+            returns_twice: uses.returns_twice.is_some(),
+        }
+    }
+}
+
+/// Bytes of a followed parameter's slot as offsets from the parameter. Its ends stand for no end.
+fn from_param(bytes: &Range<u32>) -> Range<i64> {
+    let offset = |byte| match byte {
+        0 => i64::MIN,
+        _ if byte == 2 * PARAM_OFFSET => i64::MAX,
+        _ => i64::from(byte) - i64::from(PARAM_OFFSET),
+    };
+    if bytes.is_empty() {
+        PointerUse::NONE
+    } else {
+        offset(bytes.start)..offset(bytes.end)
+    }
+}
