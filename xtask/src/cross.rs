@@ -89,7 +89,8 @@ pub fn run(options: &Options) -> Result<()> {
             if !finding.symptom.is_stock() {
                 println!("{}: FAILED: {}: {finding}", target.name(), source.name());
             } else if options.campaign.show_skipped {
-                println!("{}: skipped: {}: {finding}", target.name(), source.name());
+                let cause = finding.detail.lines().next().unwrap_or_default();
+                println!("{}: skipped: {}: {cause}", target.name(), source.name());
             }
             findings.push(finding);
         }

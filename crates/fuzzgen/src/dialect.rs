@@ -6,9 +6,9 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_reader::parse_functions;
 use cranelift_sroa_filetests::{catch_panic, compile};
 
-const TYPES: [Type; 22] = [
-    I8, I16, I32, I64, I128, F16, F32, F64, F128, I8X16, I16X8, I32X4, I64X2, F32X4, F64X2, I8X8,
-    I16X4, I32X2, F32X2, I8X4, I16X2, I8X2,
+const TYPES: [Type; 23] = [
+    I8, I16, I32, I64, I128, F16, F32, F64, F128, I8X16, I16X8, I32X4, I64X2, F16X8, F32X4, F64X2,
+    I8X8, I16X4, I32X2, F32X2, I8X4, I16X2, I8X2,
 ];
 
 /// The opcodes that extend or truncate, with their types in memory and in a register.

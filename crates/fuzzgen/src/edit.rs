@@ -3,7 +3,9 @@
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{
+    BlockArg, Endianness, Function, Inst, InstBuilder, MemFlagsData, Value,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Edit {
@@ -115,8 +117,18 @@ pub(crate) fn constant(pos: &mut FuncCursor, ty: Type, bits: u128) -> Value {
         F16 => pos.ins().f16const(Ieee16::with_bits(bits as u16)),
         F32 => pos.ins().f32const(Ieee32::with_bits(bits as u32)),
         F64 => pos.ins().f64const(Ieee64::with_bits(bits as u64)),
+        // Not every backend has `vconst` for small vectors.
+        _ if ty.bits() < 128 => {
+            let integer = Type::int(ty.bits() as u16).expect("a power of two");
+            let integer = constant(pos, integer, bits);
+            pos.ins().bitcast(
+                ty,
+                MemFlagsData::new().with_endianness(Endianness::Little),
+                integer,
+            )
+        }
         _ => {
-            let bytes = &bits.to_le_bytes()[..ty.bytes() as usize];
+            let bytes = &bits.to_le_bytes()[..];
             let handle = pos.func.dfg.constants.insert(bytes.into());
             if ty == F128 {
                 pos.ins().f128const(handle)

@@ -7,6 +7,7 @@ use indicatif::ProgressIterator;
 
 const SMALL: u32 = 2_000;
 const LARGE: u32 = 20_000;
+const RUNS: u32 = 4;
 
 /// Measures each shape and prints the table.
 pub fn run() -> Result<()> {
@@ -21,7 +22,7 @@ pub fn run() -> Result<()> {
     ]);
     let milliseconds = |measured: &Measurement| format!("{:.2}", measured.time.as_secs_f64() * 1e3);
     for shape in shapes().collect::<Vec<_>>().into_iter().progress() {
-        let (small, large) = (shape.measure(SMALL, 5)?, shape.measure(LARGE, 2)?);
+        let (small, large) = (shape.measure(SMALL, RUNS)?, shape.measure(LARGE, RUNS)?);
         table.add_row([
             shape.name.to_owned(),
             milliseconds(&small),

@@ -143,10 +143,13 @@ impl Generator<'_> {
             signature.params[1] = signature.params[1].sext();
         }
         let mut name = ExternalName::LibCall(libcall);
-        if self.program.target.dialect.far_calls && self.chance(20) {
+        let is_compare = libcall == LibCall::Memcmp;
+        if self.program.target.dialect.far_calls && !is_compare && self.chance(20) {
             name = ExternalName::testcase(libcall.to_string().to_lowercase());
         }
-        if self.chance(90) {
+        if is_compare {
+            signature.returns.push(AbiParam::new(I32));
+        } else if self.chance(90) {
             signature.returns.push(AbiParam::new(self.pointer));
         }
         let callee = self.import(name, &signature, false);

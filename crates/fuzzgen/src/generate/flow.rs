@@ -106,14 +106,13 @@ impl Generator<'_> {
     }
 
     fn declare_locals(&mut self) {
-        let slots = if self.index == 0 {
-            self.rng.u8(1..=4)
-        } else {
-            self.rng.u8(..=2)
+        let slots = match self.rng.u16(..1000) {
+            0 => self.rng.u8(60..140),
+            _ if self.index == 0 => self.rng.u8(1..=3),
+            _ => self.rng.u8(..=2),
         };
         for _ in 0..slots {
-            let shape = self.any_shape();
-            let mut place = self.new_slot(shape);
+            let mut place = self.new_object();
             if self.chance(25) {
                 place.base = Base::Value(self.address(place, 0));
             }

@@ -100,7 +100,7 @@ pub(crate) fn draft(rng: &mut Rng, unit: Unit, target: &Target) -> Case {
         expected: Vec::new(),
         inline: unit == Unit::Module,
         summaries: rng.u8(..3) > 0,
-        optimize: rng.u8(..3) == 0,
+        optimize: rng.u8(..4) == 0,
     }
 }
 

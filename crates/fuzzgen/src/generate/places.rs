@@ -27,6 +27,8 @@ pub(super) struct Place {
     pub shape: usize,
     /// This function does not write it.
     pub is_constant: bool,
+    /// Many of its accesses have run-time offsets.
+    pub is_indexed: bool,
 }
 
 impl Place {
@@ -35,6 +37,7 @@ impl Place {
             base,
             shape,
             is_constant: false,
+            is_indexed: false,
         }
     }
 
@@ -80,6 +83,26 @@ impl<'a> Generator<'a> {
             Base::Slot(self.builder.create_sized_stack_slot(data), before),
             shape,
         )
+    }
+
+    /// An object in a new slot, or now and then at the end of the slot of the last object.
+    pub(super) fn new_object(&mut self) -> Place {
+        let shape = self.any_shape();
+        let Shape { size, align, .. } = self.program.shapes[shape];
+        match self.places.last().copied() {
+            Some(Place {
+                base: Base::Slot(slot, _),
+                is_constant: false,
+                ..
+            }) if self.chance(15) => {
+                let data = &mut self.builder.func.sized_stack_slots[slot];
+                let start = data.size.next_multiple_of(align);
+                data.size = start + size;
+                data.align_shift = data.align_shift.max(align.ilog2() as u8);
+                Place::new(Base::Slot(slot, start), shape)
+            }
+            _ => self.new_slot(shape),
+        }
     }
 
     /// An object in scope, most often a recent one.
@@ -128,6 +151,10 @@ impl<'a> Generator<'a> {
                         field.offset,
                         Access::plain(Opcode::Load, self.pointer),
                     )
+                }
+                Route::Spilled => {
+                    let address = self.address(place, 0);
+                    self.spill(address)
                 }
                 Route::Disguised => {
                     let address = self.address(place, 0);
@@ -230,8 +257,19 @@ impl<'a> Generator<'a> {
     }
 
     /// Some of the time, moves `address` by a run-time multiple of `stride`, within `room` bytes.
-    pub(super) fn maybe_index(&mut self, address: Value, stride: u32, room: u32) -> Value {
-        if room < stride || !self.chance(self.program.style.indexing) {
+    pub(super) fn maybe_index(
+        &mut self,
+        place: Place,
+        address: Value,
+        stride: u32,
+        room: u32,
+    ) -> Value {
+        let percent = if place.is_indexed {
+            50
+        } else {
+            self.program.style.indexing
+        };
+        if room < stride || !self.chance(percent) {
             return address;
         }
         let index = self.index(room / stride + 1);
@@ -242,7 +280,14 @@ impl<'a> Generator<'a> {
                 .ishl_imm_u(index, i64::from(stride.ilog2())),
             false => self.builder.ins().imul_imm_u(index, i64::from(stride)),
         };
-        self.builder.ins().iadd(address, offset)
+        if self.chance(85) {
+            return self.builder.ins().iadd(address, offset);
+        }
+        let last = self
+            .builder
+            .ins()
+            .iadd_imm_u(address, i64::from(room - room % stride));
+        self.builder.ins().isub(last, offset)
     }
 
     /// A load or store of a field, or of any bytes as any type.
@@ -316,7 +361,7 @@ impl<'a> Generator<'a> {
         if shape.align >= width && offset.is_multiple_of(width) && self.rng.bool() {
             flags.set_aligned();
         }
-        if place.is_constant && self.chance(60) {
+        if place.is_constant && !matches!(place.base, Base::Slot(..)) && self.chance(60) {
             flags.set_readonly();
         }
 
@@ -325,7 +370,11 @@ impl<'a> Generator<'a> {
         let immediate = self.pick(&[offset, offset, offset, offset, 0, 0, 0, detour]);
         let address = self.address(place, (offset - immediate).into());
         let room = shape.size.saturating_sub(offset as u32 + width);
-        (flags, self.maybe_index(address, width, room), immediate)
+        (
+            flags,
+            self.maybe_index(place, address, width, room),
+            immediate,
+        )
     }
 
     pub(super) fn load(&mut self, place: Place, offset: u32, access: Access) -> Value {

@@ -8,7 +8,7 @@ use crate::dialect::Access;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
-    AtomicRmwOp, DebugTag, InstBuilder, LibCall, Opcode, UserStackMapEntry, Value,
+    AtomicRmwOp, DebugTag, InstBuilder, LibCall, Opcode, TrapCode, UserStackMapEntry, Value,
 };
 use std::ops::Range;
 
@@ -69,6 +69,8 @@ impl Generator<'_> {
             Statement::Atomic => self.atomic(),
             Statement::Annotate => self.annotate(),
             Statement::Scope => self.temporary(),
+            Statement::Snapshot => self.snapshot(),
+            Statement::Memcmp => self.compare_bytes(),
             Statement::If => self.if_else(),
             Statement::Never => self.never(),
             Statement::Helper => self.call_helper(),
@@ -138,13 +140,43 @@ impl Generator<'_> {
     /// An object with a short life, whose space others can share.
     fn temporary(&mut self) {
         self.scoped(|this| {
-            let shape = this.any_shape();
-            let place = this.new_slot(shape);
+            let mut place = this.new_object();
             this.initialize(place);
+            place.is_indexed = this.program.style.buffers;
             this.places.extend([place; 2]);
             this.statements(0..4);
             this.observe_place(place);
         });
+    }
+
+    /// A copy that is only read, and can be read from its source unless that changes meanwhile.
+    fn snapshot(&mut self) {
+        self.scoped(|this| {
+            let shape = this.any_shape();
+            let mut place = this.new_slot(shape);
+            match this.chance(75) {
+                true => this.copy_into(place, true),
+                false => this.move_into(place, true),
+            }
+            (place.is_constant, place.is_indexed) = (true, true);
+            this.places.push(place);
+            for _ in 0..2 {
+                this.statements(0..2);
+                this.observe_place(place);
+            }
+        });
+    }
+
+    fn compare_bytes(&mut self) {
+        let first = self.place(None, false);
+        let (second, field) = (self.place(Some(first.shape), false), self.field(first));
+        let [a, b] = [first, second].map(|place| self.address(place, field.offset.into()));
+        let len = self.constant(self.pointer, field.ty.bytes());
+        if let Some(order) = self.call_libcall(LibCall::Memcmp, [a, b, len]) {
+            let [x, y] = [self.number(), self.number()];
+            let chosen = self.builder.ins().select(order, x, y);
+            self.observe(chosen);
+        }
     }
 
     /// Some bytes of `place`, which often start and end with fields.
@@ -212,17 +244,23 @@ impl Generator<'_> {
         let (from, start) = self.source(to, &mut bytes, whole);
         let source = self.address(from, start.into());
         let len = bytes.len() as u32;
-        let source = self.maybe_index(source, len.max(1), self.shape(from).size - start - len);
+        let source = self.maybe_index(
+            from,
+            source,
+            len.max(1),
+            self.shape(from).size - start - len,
+        );
         let libcall = self.pick(&[LibCall::Memcpy, LibCall::Memmove]);
         self.write_bytes(libcall, to, bytes, source, whole);
     }
 
     fn fill(&mut self, place: Place, whole: bool) {
         let bytes = self.byte_range(place, whole);
+        let ty = self.pick(&[I32, I32, I32, I8, I64]);
         let byte = if self.chance(40) {
-            self.constant(I32, 0)
+            self.constant(ty, 0)
         } else {
-            self.value(I32)
+            self.value(ty)
         };
         self.write_bytes(LibCall::Memset, place, bytes, byte, whole);
     }
@@ -237,7 +275,7 @@ impl Generator<'_> {
     ) {
         let len = bytes.len() as u32;
         let address = self.address(to, bytes.start.into());
-        let address = self.maybe_index(address, len.max(1), self.shape(to).size - bytes.end);
+        let address = self.maybe_index(to, address, len.max(1), self.shape(to).size - bytes.end);
         let len = match !whole && self.chance(self.program.style.run_time_lengths) {
             true => self.index(len + 1),
             false => self.constant(self.pointer, len),
@@ -308,6 +346,11 @@ impl Generator<'_> {
                 .icmp(if is_one_object { any } else { equality }, x, y),
         };
         self.observe(outcome);
+        if self.chance(15) {
+            self.builder
+                .ins()
+                .trapz(x, TrapCode::BAD_CONVERSION_TO_INTEGER);
+        }
     }
 
     /// A loop in which a pointer runs over the start of an object.

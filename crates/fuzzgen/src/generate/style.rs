@@ -23,6 +23,9 @@ pub(super) enum Statement {
     Atomic,
     Annotate,
     Scope,
+    Snapshot,
+    Memcmp,
+
     If,
     Never,
     Helper,
@@ -36,6 +39,7 @@ pub(super) enum Route {
     Select,
     Branch,
     Stored,
+    Spilled,
     Disguised,
 }
 
@@ -48,6 +52,8 @@ pub(super) struct Style {
     pub pointer_fields: bool,
     pub alias_regions: bool,
     pub exceptions: bool,
+    /// Temporaries are indexed, so that they stay in memory.
+    pub buffers: bool,
     /// The percentage of accesses that ignore the fields of their shape.
     pub punning: u32,
     /// The percentage of accesses with an explicit byte order.
@@ -58,6 +64,8 @@ pub(super) struct Style {
     pub run_time_lengths: u32,
     /// The percentage of accesses that may trap.
     pub trapping: u32,
+    /// The percentage of numbers that are expressions, which may be constant.
+    pub expressions: u32,
 }
 
 impl Style {
@@ -79,7 +87,9 @@ impl Style {
                 (Walk, 6, 1),
                 (Atomic, if dialect.atomics { 4 } else { 0 }, 1),
                 (Annotate, 4, 1),
-                (Scope, 40, 4),
+                (Scope, 40, 6),
+                (Snapshot, 15, 6),
+                (Memcmp, 6, 2),
                 (If, 60, 3),
                 (Never, 10, 1),
                 (Helper, 45, 4),
@@ -94,6 +104,7 @@ impl Style {
                 (Route::Select, 25, 2),
                 (Route::Branch, 20, 2),
                 (Route::Stored, 100, 4),
+                (Route::Spilled, 20, 3),
                 (Route::Disguised, 4, 1),
             ],
         );
@@ -114,11 +125,13 @@ impl Style {
             pointer_fields: rng.u8(..4) == 0,
             alias_regions: rng.u8(..6) == 0,
             exceptions: rng.u8(..3) == 0,
+            buffers: rng.u8(..4) == 0,
             punning: sometimes(rng, 60, 70),
             byte_orders: sometimes(rng, 40, 80),
             indexing: sometimes(rng, 18, 25),
             run_time_lengths: sometimes(rng, 12, 60),
             trapping: sometimes(rng, 50, 100),
+            expressions: sometimes(rng, if is_module { 40 } else { 20 }, 40),
         }
     }
 }

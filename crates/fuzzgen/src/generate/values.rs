@@ -5,8 +5,12 @@ use crate::edit::constant;
 use crate::runtime::outside;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{
+    Endianness, InstBuilder, MemFlagsData, Opcode, StackSlotData, StackSlotKind, Value,
+};
 use std::cmp::Ordering;
+
+const INTEGERS: [Type; 4] = [I8, I16, I32, I64];
 
 impl Generator<'_> {
     pub(super) fn type_of(&self, value: Value) -> Type {
@@ -21,8 +25,13 @@ impl Generator<'_> {
         )
     }
 
-    /// An `i64` that is known only at run time.
+    /// An `i64` that is mostly known only at run time.
     pub(super) fn number(&mut self) -> Value {
+        if self.chance(self.program.style.expressions) {
+            let ty = self.pick(&INTEGERS);
+            let expression = self.expression(ty, 2);
+            return self.resize(expression, I64);
+        }
         let number = match self.rng.usize(..3) {
             2 => self.builder.use_var(self.hash),
             input => self.inputs[input],
@@ -32,6 +41,60 @@ impl Generator<'_> {
             1 => self.builder.ins().ushr_imm_u(number, self.rng.i64(1..32)),
             _ => self.builder.ins().imul_imm_u(number, self.rng.i64(..) | 1),
         }
+    }
+
+    /// Arithmetic for constant folders: its leaves are constants, or an input that may become one.
+    fn expression(&mut self, ty: Type, depth: u32) -> Value {
+        use Opcode::*;
+        if depth == 0 || self.chance(25) {
+            if self.chance(20) {
+                return self.resize(self.inputs[0], ty);
+            }
+            let (sign, random) = (1 << (ty.bits() - 1), self.rng.i64(..).into());
+            let bits: i128 = self.pick(&[0, 1, 3, -1, -7, sign, sign - 1, random, random]);
+            let leaf = self.constant(ty, bits);
+            return if self.chance(15) {
+                self.spill(leaf)
+            } else {
+                leaf
+            };
+        }
+        let x_type = if self.chance(70) {
+            ty
+        } else {
+            self.pick(&INTEGERS)
+        };
+        let x = self.expression(x_type, depth - 1);
+        let x = self.resize(x, ty);
+        let y = self.expression(ty, depth - 1);
+        match self.rng.u8(..12) {
+            0 => self.builder.ins().ineg(x),
+            1 => self.builder.ins().bnot(x),
+            2 | 3 => {
+                let cond = self.pick(IntCC::all());
+                let holds = self.builder.ins().icmp(cond, x, y);
+                self.builder.ins().select(holds, x, y)
+            }
+            _ => {
+                let opcode = self.pick(&[
+                    Iadd, Isub, Imul, Band, Bor, Bxor, Ishl, Ushr, Sshr, Udiv, Urem, Sdiv, Srem,
+                    Umin, Umax, Smin, Smax,
+                ]);
+                let (inst, dfg) = self.builder.ins().Binary(opcode, ty, x, y);
+                dfg.first_result(inst)
+            }
+        }
+    }
+
+    /// Sends `value` through a slot of its own, as an unoptimising frontend does with each variable.
+    pub(super) fn spill(&mut self, value: Value) -> Value {
+        let ty = self.type_of(value);
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, ty.bytes(), 0);
+        let slot = self.builder.create_sized_stack_slot(data);
+        let address = self.builder.ins().stack_addr(self.pointer, slot, 0);
+        let flags = MemFlagsData::new().with_notrap();
+        self.builder.ins().store(flags, value, address, 0);
+        self.builder.ins().load(ty, flags, address, 0)
     }
 
     /// A value to branch on, which goes both ways unless it is a constant.
@@ -55,7 +118,20 @@ impl Generator<'_> {
     pub(super) fn index(&mut self, count: u32) -> Value {
         let number = self.number();
         let mask = (1 << count.ilog2()) - 1;
-        let index = match self.rng.u8(..5) {
+        let index = match self.rng.u8(..8) {
+            5 if mask > 0 => self
+                .builder
+                .ins()
+                .ushr_imm_u(number, i64::from(64 - count.ilog2())),
+            6 => {
+                let last = self.constant(I64, count - 1);
+                self.builder.ins().umin(number, last)
+            }
+            7 => {
+                let known = self.rng.u32(..count);
+                let known = self.constant(I32, known);
+                self.spill(known)
+            }
             0 => self.builder.ins().urem_imm_u(number, i64::from(count)),
             1 => self.builder.ins().band_imm_u(number, mask),
             2 => {
@@ -103,7 +179,7 @@ impl Generator<'_> {
                 offset as i32,
             );
         }
-        if self.chance(25) && (!ty.is_vector() || ty.bits() == 128) {
+        if self.chance(25) {
             // All ones but a few are NaNs with a payload.
             let random = self.rng.i128(..);
             let bits = self.pick(&[

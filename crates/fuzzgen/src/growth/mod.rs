@@ -33,7 +33,7 @@ pub struct Shape {
 /// What the pass did with one input.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Measurement {
-    /// The least time of the runs.
+    /// The least time of the runs, which share their working memory.
     pub time: Duration,
     /// The most memory that the process held, with the input and its text.
     pub peak_bytes: u64,
@@ -71,13 +71,13 @@ impl Shape {
     fn measure_here(&self, size: u32, runs: u32) -> Result<Measurement> {
         let isa = host(&Flags::new(settings::builder()))?;
         let input = parse_functions(&(self.text)(size))?;
-        let run = |remarks| {
+        let mut pipeline = Pipeline::new();
+        pipeline.inline = self.is_module;
+        pipeline.options.max_slot_size = u32::MAX;
+        pipeline.options.max_partitions = u32::MAX;
+        let mut run = |remarks| {
             let mut functions = input.clone();
-            let mut pipeline = Pipeline::new();
-            pipeline.inline = self.is_module;
             pipeline.options.remarks = remarks;
-            pipeline.options.max_slot_size = u32::MAX;
-            pipeline.options.max_partitions = u32::MAX;
             let outcomes = thread::scope(|scope| {
                 let work = || pipeline.prepare_batch(&mut functions, &*isa, &());
                 let thread = thread::Builder::new()

@@ -15,6 +15,7 @@ impl Machine<'_> {
         let opcode = dfg.insts[frame.inst].opcode();
         let result = match opcode {
             Opcode::SequencePoint => Val::default(),
+            Opcode::Trapz => self.condition(frame, 0).then(Val::default)?,
             Opcode::AtomicRmw => {
                 let ty = dfg.value_type(dfg.first_result(frame.inst));
                 let old = self.load(frame, ty)?;
@@ -82,6 +83,7 @@ impl Machine<'_> {
                 Opcode::Iconcat => {
                     self.value(&[&frame.arg(0).bytes()[..8], &frame.arg(1).bytes()[..8]].concat())
                 }
+                Opcode::Ineg => Val::Number(self.number(frame, 0).wrapping_neg()),
                 Opcode::Uextend => Val::Number(self.number(frame, 0)),
                 Opcode::Sextend => {
                     Val::Number(signed(self.number(frame, 0), arg_type(0).bits()) as u128)
@@ -128,11 +130,22 @@ impl Machine<'_> {
             _ => {}
         }
         let (x, y) = (self.number(frame, 0), self.number(frame, 1));
+        let (signed_x, signed_y) = (signed(x, bits), signed(y, bits));
         Some(Val::Number(match opcode {
             Iadd => x.wrapping_add(y),
             Isub => x.wrapping_sub(y),
             Imul => x.wrapping_mul(y),
+            Udiv => x.checked_div(y)?,
             Urem => x.checked_rem(y)?,
+            Sdiv if signed_y == -1 && signed_x == -1 << (bits - 1) => return None,
+            Sdiv => signed_x.checked_div(signed_y)?.cast_unsigned(),
+            Srem => signed_x.checked_rem(signed_y)?.cast_unsigned(),
+            Umin => x.min(y),
+            Umax => x.max(y),
+            Smin => signed_x.min(signed_y).cast_unsigned(),
+            Smax => signed_x.max(signed_y).cast_unsigned(),
+            Sshr => (signed_x >> (y % u128::from(bits))).cast_unsigned(),
+            Bor => x | y,
             Band => x & y,
             Bxor => x ^ y,
             Ishl => x << (y % u128::from(bits)),

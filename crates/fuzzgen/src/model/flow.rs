@@ -206,6 +206,12 @@ impl<'a> Machine<'a> {
         let name = &dfg.ext_funcs[callee].name;
         let args = dfg.inst_variable_args(frame.inst).iter();
         let mut args: Vec<Val> = args.map(|&value| frame.get(value)).collect();
+        if *name == ExternalName::LibCall(LibCall::Memcmp) {
+            return Some(
+                self.compare_bytes(&args)
+                    .map(|order| Exit::Return(vec![order])),
+            );
+        }
         if let Some(libcall) = memory_libcall(name) {
             let done = self.move_bytes(libcall, &args);
             return Some(done.map(|()| Exit::Return(vec![args.swap_remove(0)])));
@@ -242,6 +248,20 @@ impl<'a> Machine<'a> {
         let exit = self.activate(func, owner, args)?;
         self.memory.free(copies);
         Some(Some(exit))
+    }
+
+    /// The result of `memcmp`.
+    fn compare_bytes(&mut self, args: &[Val]) -> Option<Val> {
+        let [Val::Address(a), Val::Address(b), Val::Number(len)] = args else {
+            return None;
+        };
+        let len = u32::try_from(*len).ok()?;
+        let (a, b) = (self.memory.read(*a, len)?, self.memory.read(*b, len)?);
+        let is_known = a
+            .iter()
+            .chain(&b)
+            .all(|byte| matches!(byte, Byte::Known(_)));
+        is_known.then(|| if a == b { Val::Number(0) } else { Val::Nonzero })
     }
 
     fn move_bytes(&mut self, libcall: LibCall, args: &[Val]) -> Option<()> {

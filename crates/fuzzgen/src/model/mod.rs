@@ -133,6 +133,7 @@ impl Machine<'_> {
     fn condition(&mut self, frame: &Frame, index: usize) -> bool {
         match frame.arg(index) {
             Val::Address(address) if self.memory.contains(address, 0) => true,
+            Val::Nonzero => true,
             _ => self.number(frame, index) != 0,
         }
     }

@@ -26,6 +26,8 @@ pub(super) type Bytes = [Byte; 16];
 pub(super) enum Val {
     Number(u128),
     Address(Address),
+    /// An unspecified number that is good only as a condition.
+    Nonzero,
     /// Anything else. It can be moved around and cut, but nothing is computed from it.
     Opaque(Rc<Bytes>),
 }
@@ -60,6 +62,7 @@ impl Val {
         match self {
             Self::Number(number) => number.to_le_bytes().map(Byte::Known),
             Self::Address(address) => std::array::from_fn(|i| Byte::OfAddress(*address, i as u8)),
+            Self::Nonzero => [Byte::Unknown; 16],
             Self::Opaque(bytes) => **bytes,
         }
     }
