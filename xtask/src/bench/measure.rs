@@ -71,16 +71,24 @@ pub fn measure<W: Workload>(
     };
     let mut all = variants.map(start).collect::<Result<Vec<_>>>()?;
 
-    let mut expected = None;
-    for _ in 0..rounds {
-        for samples in &mut all {
-            let turn = samples.take_turn(workload, &mut expected);
-            turn.with_context(|| format!("in the variant `{}`", samples.variant.name()))?;
+    let mut take_turns = |turn: &mut dyn FnMut(&mut Samples) -> Result<()>| {
+        for round in 0..rounds as usize {
+            // Each variant goes first as often as any other.
+            for position in round..round + all.len() {
+                let index = position % all.len();
+                let samples = &mut all[index];
+                let name = samples.variant.name();
+                turn(samples).with_context(|| format!("in the variant `{name}`"))?;
+            }
+            progress.inc(1);
         }
-        // Whoever goes first finds the caches coldest.
-        all.rotate_left(1);
-        progress.inc(1);
-    }
+        anyhow::Ok(())
+    };
+    // Apart, so that no compilation pays for the caches that another variant's run has emptied.
+    take_turns(&mut |samples| samples.compile(workload))?;
+    let mut expected = None;
+    take_turns(&mut |samples| samples.run(&mut expected))?;
+
     Ok(Measured {
         name: workload.name().to_owned(),
         variants: all.iter().map(|it| (it.variant, it.medians())).collect(),
@@ -88,13 +96,13 @@ pub fn measure<W: Workload>(
 }
 
 impl Samples {
-    /// Compiles and runs once. `expected` is the output of the first run, which is stock's.
-    fn take_turn(
-        &mut self,
-        workload: &impl Workload,
-        expected: &mut Option<Vec<u8>>,
-    ) -> Result<()> {
+    fn compile(&mut self, workload: &impl Workload) -> Result<()> {
         self.compilations.push(workload.compile(self.variant)?);
+        Ok(())
+    }
+
+    /// `expected` is the output of the first run, which is stock's.
+    fn run(&mut self, expected: &mut Option<Vec<u8>>) -> Result<()> {
         if let Some(runner) = &self.runner {
             let start = Instant::now();
             let output = runner()?;

@@ -75,7 +75,8 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn compare(workloads: &[impl Workload], options: &Options) -> Result<()> {
-    let progress = ProgressBar::new(workloads.len() as u64 * u64::from(options.rounds));
+    // Each workload has its rounds of compiling, and then of running.
+    let progress = ProgressBar::new(2 * workloads.len() as u64 * u64::from(options.rounds));
     let measure = |workload| {
         measure::measure(workload, options.inline, options.rounds, &progress)
             .with_context(|| format!("cannot measure {}", Workload::name(workload)))

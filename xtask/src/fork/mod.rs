@@ -9,7 +9,7 @@ mod tree;
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::semver::Version;
 use cargo_metadata::{Metadata, MetadataCommand, Package};
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use tree::Tree;
 
 const CODEGEN: &str = "cranelift-codegen";
@@ -28,11 +28,10 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let output = path::absolute(&options.output)?;
-    let version = write(&output, options.source.as_deref())?;
+    let version = write(&options.output, options.source.as_deref())?;
     eprintln!("Wrote {CODEGEN} {version} with the pass. Add to the client's root Cargo.toml:");
     // A JSON string is also a TOML string.
-    let quoted = serde_json::to_string(&output)?;
+    let quoted = serde_json::to_string(&options.output.canonicalize()?)?;
     println!("[patch.crates-io]\n{CODEGEN} = {{ path = {quoted} }}");
     Ok(())
 }
