@@ -1,4 +1,4 @@
-//! Taking turns, and the medians of what they give.
+//! Taking turns, and the typical figures of those turns.
 
 use super::workload::{Compilation, Runner, Variant, Workload};
 use anyhow::{Context, Result, ensure};
@@ -12,7 +12,7 @@ pub struct Measured {
     pub variants: BTreeMap<Variant, Figures>,
 }
 
-/// The figures of one variant of a workload. Each time is a median.
+/// The figures of one variant of a workload. Each time is that of a typical turn.
 pub struct Figures {
     pub functions: Vec<Compilation>,
     pub run: Option<Duration>,
@@ -91,7 +91,7 @@ pub fn measure<W: Workload>(
 
     Ok(Measured {
         name: workload.name().to_owned(),
-        variants: all.iter().map(|it| (it.variant, it.medians())).collect(),
+        variants: all.iter().map(|it| (it.variant, it.figures())).collect(),
     })
 }
 
@@ -115,22 +115,26 @@ impl Samples {
         Ok(())
     }
 
-    fn medians(&self) -> Figures {
+    fn figures(&self) -> Figures {
         let mut functions = self.compilations[0].clone();
         for (index, func) in functions.iter_mut().enumerate() {
             let turns = || self.compilations.iter().map(|turn| &turn[index]);
-            func.pass = median(turns().map(|it| it.pass)).unwrap_or_default();
-            func.latency = median(turns().map(|it| it.latency)).unwrap_or_default();
+            func.pass = typical(turns().map(|it| it.pass)).unwrap_or_default();
+            func.latency = typical(turns().map(|it| it.latency)).unwrap_or_default();
         }
         Figures {
             functions,
-            run: median(self.runs.iter().copied()),
+            run: typical(self.runs.iter().copied()),
         }
     }
 }
 
-fn median(times: impl Iterator<Item = Duration>) -> Option<Duration> {
+/// The mean of the middle half. It drops outliers as the median does, but does not jump when the
+/// machine changes between two speeds.
+fn typical(times: impl Iterator<Item = Duration>) -> Option<Duration> {
     let mut times: Vec<_> = times.collect();
     times.sort();
-    times.get(times.len() / 2).copied()
+    let quarter = times.len() / 4;
+    let middle = &times[quarter..times.len() - quarter];
+    (middle.iter().sum::<Duration>()).checked_div(middle.len() as u32)
 }

@@ -36,8 +36,8 @@ pub struct Options {
     #[arg(long)]
     inline: bool,
 
-    /// Report the median of this many turns
-    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
+    /// Take this many turns, and report the mean of their middle half
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 
     /// List the compile latency of each function, and not only of each class of size
