@@ -103,3 +103,43 @@ fn a_report_does_not_change_the_output_file() {
         assert_eq!(scratch.read("b.clif"), plain);
     }
 }
+
+/// `%get` is inlined on line 13, which frees the slot. The linker may replace it on line 14.
+const CALLS: &str = "test sroa inline remarks
+function %get(i64) -> i32 {
+block0(v0: i64):
+    v1 = load.i32 v0
+    return v1
+}
+function %f(i32, i64) -> i32 {
+    ss0 = explicit_slot 4
+    fn0 = colocated %get(i64) -> i32
+    fn1 = %get(i64) -> i32
+block0(v0: i32, v1: i64):
+    v2 = stack_addr.i64 ss0 store notrap v0, v2
+    v3 = call fn0(v2)
+    v4 = call fn1(v1)
+    v5 = iadd v3, v4
+    return v5
+}
+; check: ss0: promoted
+; unordered: call %get: inlined
+; unordered: call %get: replaceable";
+
+#[test]
+fn gives_the_decision_on_each_call() {
+    let scratch = Scratch::with(CALLS);
+    scratch.run("test a.clif").ok();
+
+    let facts = json(CALLS, "--inline");
+    let calls = facts["functions"][1]["calls"].as_array().unwrap();
+    let call = calls.iter().find(|call| call["line"] == 13).unwrap();
+    assert_eq!([&call["callee"], &call["decision"]], ["%get", "inlined"]);
+    let [cost, savings] = [&call["cost"], &call["savings"]];
+    assert!(savings.as_u64().unwrap() > 0);
+
+    let text = scratch.run("sroa --explain --inline a.clif").ok();
+    let figures = format!("^ cost {cost}, savings {savings}, threshold");
+    let headings = ["note[inlined]: call to %get in %f", "note[replaceable]"];
+    assert_has(&text, &[&figures, headings[0], headings[1], "a.clif:14:5"]);
+}
