@@ -206,6 +206,36 @@ impl Generator<'_> {
         }
     }
 
+    /// A helper keeps an address, and uses it after the function has last mentioned the object.
+    pub(super) fn capture(&mut self) {
+        let call = |this: &mut Self, name, address| {
+            let (callee, number) = (this.import_helper(name), this.number());
+            let results = this.call(callee, &[this.memory, address, this.memory, number]);
+            this.observe(results[0]);
+        };
+        self.scoped(|this| {
+            let place = this.new_object();
+            this.initialize(place);
+            let offset = this.field(place).offset;
+            let address = this.address(place, offset.into());
+            if this.rng.bool() {
+                call(this, "keep", address);
+            } else {
+                let condition = this.condition();
+                this.when(condition, |this| call(this, "keep", address));
+            }
+            if this.rng.bool() {
+                this.places.extend([place; 2]);
+            }
+            this.statements(0..3);
+            this.temporary();
+            call(this, "use_kept", this.memory);
+            if this.rng.bool() {
+                this.observe_place(place);
+            }
+        });
+    }
+
     /// Calls a later function, or recurses while the depth lasts, or throws.
     pub(super) fn call_any(&mut self) {
         let count = self.program.prototypes.len();

@@ -71,6 +71,7 @@ impl Generator<'_> {
             Statement::Scope => self.temporary(),
             Statement::Snapshot => self.snapshot(),
             Statement::Memcmp => self.compare_bytes(),
+            Statement::Capture => self.capture(),
             Statement::If => self.if_else(),
             Statement::Never => self.never(),
             Statement::Helper => self.call_helper(),
@@ -112,15 +113,18 @@ impl Generator<'_> {
 
     /// Gives most fields of a new object a value.
     pub(super) fn initialize(&mut self, place: Place) {
-        let style = &self.program.style;
-        let how = self.pick(&style.statements);
-        match how {
-            Statement::Copy => return self.copy_into(place, true),
-            Statement::Move => return self.move_into(place, true),
-            Statement::Fill => return self.fill(place, true),
-            // Other views than those of the fields would often meet padding.
-            _ if self.chance(style.punning) => self.fill(place, true),
-            _ => {}
+        match self.pick(&self.program.style.statements) {
+            Statement::Copy => _ = self.copy_into(place, true),
+            Statement::Move => _ = self.move_into(place, true),
+            Statement::Fill => self.fill(place, true),
+            _ => self.initialize_fields(place),
+        }
+    }
+
+    fn initialize_fields(&mut self, place: Place) {
+        // Other views than those of the fields would often meet padding.
+        if self.chance(self.program.style.punning) {
+            self.fill(place, true);
         }
         for &field in &self.shape(place).fields {
             if field.pointee.is_some() || self.chance(10) {
@@ -138,7 +142,7 @@ impl Generator<'_> {
     }
 
     /// An object with a short life, whose space others can share.
-    fn temporary(&mut self) {
+    pub(super) fn temporary(&mut self) {
         self.scoped(|this| {
             let mut place = this.new_object();
             this.initialize(place);
@@ -154,15 +158,25 @@ impl Generator<'_> {
         self.scoped(|this| {
             let shape = this.any_shape();
             let mut place = this.new_slot(shape);
-            match this.chance(75) {
+            let source = match this.chance(75) {
                 true => this.copy_into(place, true),
                 false => this.move_into(place, true),
-            }
+            };
             (place.is_constant, place.is_indexed) = (true, true);
             this.places.push(place);
             for _ in 0..2 {
                 this.statements(0..2);
-                this.observe_place(place);
+                let field = this.field(place);
+                if !source.is_constant && this.chance(30) {
+                    let alias = if this.rng.bool() {
+                        source
+                    } else {
+                        this.place(Some(shape), true)
+                    };
+                    this.store_field(alias, field);
+                }
+                let value = this.load_field(place, field);
+                this.observe(value);
             }
         });
     }
@@ -206,8 +220,8 @@ impl Generator<'_> {
         (from, start)
     }
 
-    /// Copies with loads and stores, as frontends move small structs.
-    fn move_into(&mut self, to: Place, whole: bool) {
+    /// Copies with loads and stores, as frontends move small structs. Returns the source.
+    fn move_into(&mut self, to: Place, whole: bool) -> Place {
         let mut bytes = self.byte_range(to, whole);
         let (from, start) = self.source(to, &mut bytes, whole);
         let widest = self.pick(&[I64, I64, I64, I64, I32, I128, I8X16, F64]);
@@ -237,9 +251,11 @@ impl Generator<'_> {
                 value,
             );
         }
+        from
     }
 
-    fn copy_into(&mut self, to: Place, whole: bool) {
+    /// Copies with a call. Returns the source.
+    fn copy_into(&mut self, to: Place, whole: bool) -> Place {
         let mut bytes = self.byte_range(to, whole);
         let (from, start) = self.source(to, &mut bytes, whole);
         let source = self.address(from, start.into());
@@ -252,6 +268,7 @@ impl Generator<'_> {
         );
         let libcall = self.pick(&[LibCall::Memcpy, LibCall::Memmove]);
         self.write_bytes(libcall, to, bytes, source, whole);
+        from
     }
 
     fn fill(&mut self, place: Place, whole: bool) {

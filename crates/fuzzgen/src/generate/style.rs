@@ -29,6 +29,7 @@ pub(super) enum Statement {
     If,
     Never,
     Helper,
+    Capture,
     Call,
 }
 
@@ -93,6 +94,7 @@ impl Style {
                 (If, 60, 3),
                 (Never, 10, 1),
                 (Helper, 45, 4),
+                (Capture, 12, 3),
                 (Call, if is_module { 100 } else { 0 }, 6),
             ],
         );
