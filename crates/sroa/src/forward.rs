@@ -8,14 +8,14 @@ use crate::rewrite::replace_result;
 use crate::target::Target;
 use crate::uses::fact::Fact;
 use crate::uses::libc::Known;
-use crate::uses::{Access, Kind, Uses};
+use crate::uses::{Access, Kind, Uses, without_promises};
 use crate::{Options, Reason};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{ArgumentPurpose, ExtFuncData, ExternalName, Function, Inst};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, LibCall, MemFlagsData, Opcode};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, LibCall, Opcode};
 use cranelift_codegen::ir::{StackSlot, Value};
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
@@ -145,7 +145,7 @@ impl Forwarder {
                 .last()
                 .is_none_or(|last| last.inst != access.inst)
             {
-                self.find_readers(func, input, slot, access)?;
+                self.find_readers(func, input, slot, &origin, access)?;
                 self.check_path(func, input, slot, &origin, access.inst, budget)?;
             }
         }
@@ -171,6 +171,7 @@ impl Forwarder {
         func: &Function,
         input: Input,
         slot: StackSlot,
+        origin: &Origin,
         access: &Access,
     ) -> Option<()> {
         let (dfg, inst) = (&func.dfg, access.inst);
@@ -186,7 +187,17 @@ impl Forwarder {
             {
                 let params = &dfg.signatures[signature].params;
                 let param = params[(operand + params.len()).checked_sub(args.len())?];
-                matches!(param.purpose, ArgumentPurpose::StructArgument(_)).then_some(())?;
+                let ArgumentPurpose::StructArgument(size) = param.purpose else {
+                    return None;
+                };
+                // The size is rounded up to a word, which a slot has room for.
+                let end = input
+                    .uses
+                    .fact(func, arg)
+                    .bounds()
+                    .1
+                    .checked_add(size.into())?;
+                (end <= origin.bytes.end.into()).then_some(())?;
             }
             let (mut address, mut indices) = (arg, SmallVec::new());
             let offset = loop {
@@ -359,10 +370,7 @@ fn redirect(func: &mut Function, input: Input, reader: &Reader, origin: &Origin)
     match &mut dfg.insts[inst] {
         // The source may be less aligned than the slot, and may change after the read.
         InstructionData::Load { flags, .. } => {
-            let mut plain = MemFlagsData::new().with_notrap();
-            if let Some(order) = dfg.mem_flags[*flags].explicit_endianness() {
-                plain.set_endianness(order);
-            }
+            let plain = without_promises(dfg.mem_flags[*flags]).with_notrap();
             *flags = dfg.mem_flags.insert_unchecked(plain);
         }
         InstructionData::Call { func_ref, .. }

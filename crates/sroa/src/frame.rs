@@ -41,9 +41,11 @@ pub struct Input<'a> {
 }
 
 /// Gives no space to the slots of which memory holds nothing.
-pub fn release_unused(func: &mut Function, plan: &Plan) {
+pub fn release_unused(func: &mut Function, uses: &Uses, plan: &Plan) {
     for (slot, data) in &mut func.sized_stack_slots {
-        if plan.slots[slot].editable && plan.slots[slot].in_use.is_empty() {
+        // The address of a slot of no bytes is still aligned.
+        let is_unseen = plan.slots[slot].in_use.is_empty() && uses.slots[slot].escape.is_none();
+        if plan.slots[slot].editable && is_unseen {
             (data.size, data.align_shift) = (0, 0);
         }
     }

@@ -113,7 +113,7 @@ impl Sroa {
             Ok(()) if self.uses.overrun.is_some() => {
                 remarks::note_overrun(&self.uses, &mut report.slots)
             }
-            Ok(()) if stage == Stage::Early => frame::release_unused(func, &self.plan),
+            Ok(()) if stage == Stage::Early => frame::release_unused(func, &self.uses, &self.plan),
             Ok(()) => self.pack_frame(func, report),
             Err(remark) => {
                 for slot in &mut report.slots {
@@ -327,7 +327,7 @@ impl Sroa {
             plan,
             ..
         } = self;
-        frame::release_unused(func, plan);
+        frame::release_unused(func, uses, plan);
         if options.pack_frame && !options.promote_only && options.first_debug_label.is_none() {
             self.frame.clear();
             let input = frame::Input { graph, uses, plan };

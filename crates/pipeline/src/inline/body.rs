@@ -12,6 +12,7 @@ use cranelift_codegen::ir::{self, *};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
 use cranelift_sroa::Options;
+use cranelift_sroa::inlining::without_promises;
 
 pub struct Body {
     pub func: Function,
@@ -346,16 +347,9 @@ impl InstructionMapper for Copier<'_> {
             .push(self.source.dfg.immediates[immediate].clone())
     }
 
-    /// Drops `readonly` and `can_move`, which hold for the callee's run but not for the caller's.
+    /// `readonly` and `can_move` hold for the callee's run but not for the caller's.
     fn map_mem_flags(&mut self, flags: ir::MemFlags) -> ir::MemFlags {
-        let flags = self.source.dfg.mem_flags[flags];
-        let mut copy = MemFlagsData::new().with_trap_code(flags.trap_code());
-        if flags.aligned() {
-            copy.set_aligned();
-        }
-        if let Some(order) = flags.explicit_endianness() {
-            copy.set_endianness(order);
-        }
-        self.func.dfg.mem_flags.insert_unchecked(copy)
+        let flags = without_promises(self.source.dfg.mem_flags[flags]);
+        self.func.dfg.mem_flags.insert_unchecked(flags)
     }
 }

@@ -5,7 +5,7 @@
 
 use super::{ChoiceId, Choices, Input, Other, Position};
 use crate::graph::EdgeEditor;
-use crate::uses::memory_type;
+use crate::uses::{memory_type, without_promises};
 use crate::{Reason, Stats, Transform};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -119,7 +119,7 @@ impl Choices {
             def => {
                 let node = input.graph.node(def.unwrap_block()).unwrap_or_default();
                 for &edge in input.graph.predecessors(node) {
-                    let arg = input.graph.argument(func, edge, def.num());
+                    let arg = input.graph.argument(edge, def.num());
                     let (tag, pointer) =
                         tag_and_pointer(func, input.graph.terminator(edge.node), arg);
                     edges.edit(func, input.graph, edge, |call, pool| {
@@ -217,18 +217,16 @@ impl Site<'_> {
                 .ins()
                 .stack_addr(self.input.target.pointer, slot, offset as i32);
             pos.func.dfg.inst_args_mut(copy)[self.index] = address;
-            // What the flags promise holds only of the address that is chosen, and only then.
-            if let Some(flags) = pos.func.dfg.insts[copy].memflags_data(&pos.func.dfg) {
-                let mut plain = MemFlagsData::new()
-                    .with_notrap()
-                    .with_alias_region(flags.alias_region());
-                if let Some(order) = flags.explicit_endianness() {
-                    plain.set_endianness(order);
-                }
-                let plain = pos.func.dfg.mem_flags.insert_unchecked(plain);
-                if let Some(flags) = pos.func.dfg.insts[copy].memflags_mut() {
-                    *flags = plain;
-                }
+        }
+        // What the flags promise holds only of the address that is chosen, and only then.
+        if let Some(flags) = pos.func.dfg.insts[copy].memflags_data(&pos.func.dfg) {
+            let mut plain = without_promises(flags);
+            if case.is_some() {
+                plain.set_notrap();
+            }
+            let plain = pos.func.dfg.mem_flags.insert_unchecked(plain);
+            if let Some(flags) = pos.func.dfg.insts[copy].memflags_mut() {
+                *flags = plain;
             }
         }
         pos.insert_inst(copy);

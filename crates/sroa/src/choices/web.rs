@@ -206,7 +206,7 @@ impl Choices {
                     ..
                 },
                 1 | 2,
-            ) => flows(0),
+            ) if !matches!(fact(dfg.first_result(inst)), Fact::Const(_)) => flows(0),
             (
                 Data::Ternary {
                     opcode: Opcode::Select,
@@ -374,6 +374,6 @@ fn inputs<'a>(
     }
     let args = edges
         .iter()
-        .map(move |&edge| input.graph.argument(func, edge, param));
+        .map(move |&edge| input.graph.argument(edge, param));
     arms.iter().copied().map(Some).chain(args)
 }

@@ -46,6 +46,9 @@ pub struct Graph {
     node_of: SecondaryMap<Block, PackedOption<Node>>,
     successors: Vec<Edge>,
     predecessors: Vec<Edge>,
+    /// The arguments of all edges, and where those of each successor start.
+    arguments: Vec<PackedOption<Value>>,
+    first_arguments: Vec<u32>,
     has_cycles: bool,
 
     targets: Vec<Block>,
@@ -68,7 +71,10 @@ impl Graph {
         self.node_of.clear();
         self.node_of.resize(func.dfg.num_blocks());
         self.targets.clear();
+        self.arguments.clear();
+        self.first_arguments.clear();
         self.search(func);
+        self.first_arguments.push(self.arguments.len() as u32);
         while let Some(data) = self.postorder.pop() {
             let block = data.block;
             self.node_of[block] = self.nodes.push(data).into();
@@ -100,9 +106,15 @@ impl Graph {
         self.node_of[block] = Node::default().into();
         let terminator = func.layout.last_inst(block).expect("blocks are not empty");
         let start = self.targets.len() as u32;
-        let calls = destinations(func, terminator).iter();
-        self.targets
-            .extend(calls.map(|call| call.block(&func.dfg.value_lists)));
+        for call in destinations(func, terminator) {
+            let pool = &func.dfg.value_lists;
+            self.targets.push(call.block(pool));
+            self.first_arguments.push(self.arguments.len() as u32);
+            self.arguments.extend(
+                call.args(pool)
+                    .map(|arg| PackedOption::from(arg.as_value())),
+            );
+        }
         let end = self.targets.len() as u32;
         let data = NodeData {
             block,
@@ -184,10 +196,11 @@ impl Graph {
         edges.split_at(edges.partition_point(|edge| edge.node.index() < node.index()))
     }
 
-    /// What an incoming edge passes to a parameter; `None` for a result of `try_call`.
-    pub fn argument(&self, func: &Function, edge: Edge, param: usize) -> Option<Value> {
-        let call = destinations(func, self.terminator(edge.node))[edge.position as usize];
-        let mut args = call.args(&func.dfg.value_lists);
-        args.nth(param)?.as_value()
+    /// What an incoming edge passed to a parameter when the graph was computed; `None` for a
+    /// result of `try_call`.
+    pub fn argument(&self, edge: Edge, param: usize) -> Option<Value> {
+        let index = (self.nodes[edge.node].successors.start + edge.position) as usize;
+        let range = self.first_arguments[index]..self.first_arguments[index + 1];
+        self.arguments[indices(&range)].get(param)?.expand()
     }
 }

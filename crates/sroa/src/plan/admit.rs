@@ -41,7 +41,8 @@ impl Plan {
             let open = kept.is_none()
                 && !too_large
                 && (slot_use.mentions > 0 && (debugging || !slot_use.reads.is_empty()))
-                && (shared.is_none() || !debugging && slot_use.writes > 0)
+                && (shared.is_none()
+                    || !debugging && slot_use.writes > 0 && !slot_use.has_promises)
                 && (slot_use.escape.is_none() || options.partial_escape);
             self.slots[slot] = SlotPlan {
                 open,

@@ -191,7 +191,8 @@ impl Plan {
     /// Drops what was planned for slots that were refused late, and sums up what is left.
     fn conclude(&mut self, input: Input) {
         let uses = input.uses;
-        self.has_work = false;
+        // The scan took these for done, so the frame will too.
+        self.has_work = !uses.folds.is_empty();
         self.frees_slots = false;
         for (index, access) in uses.accesses.iter().enumerate() {
             let Some(slot) = access

@@ -109,7 +109,7 @@ impl Rewriter<'_> {
                 ValueDef::Param(block, index) => {
                     let node = self.graph.node(block).unwrap_or_default();
                     let edges = self.graph.predecessors(node).iter();
-                    let args = edges.filter_map(|&e| self.graph.argument(self.pos.func, e, index));
+                    let args = edges.filter_map(|&e| self.graph.argument(e, index));
                     self.scratch.worklist.extend(args);
                 }
                 ValueDef::Union(..) => {}
@@ -138,6 +138,7 @@ impl Rewriter<'_> {
         for (place, &edge) in (data.first_edge..).zip(self.graph.predecessors(data.node)) {
             let run = self.scratch.incoming[place as usize];
             let value = self.argument(run, carrier, edge.node);
+            self.scratch.worklist.push(value);
             self.edges
                 .edit(self.pos.func, self.graph, edge, |call, pool| {
                     call.append_argument(value, pool);

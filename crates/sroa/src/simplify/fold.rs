@@ -101,11 +101,7 @@ impl Folder {
         let mut replacements = SmallVec::<[_; 8]>::new();
         for (index, &param) in params.iter().enumerate() {
             let dfg = &func.dfg;
-            let argument = |edge| {
-                graph
-                    .argument(func, edge, index)
-                    .map(|v| dfg.resolve_aliases(v))
-            };
+            let argument = |edge| graph.argument(edge, index).map(|v| dfg.resolve_aliases(v));
             let Some(value) = argument(first) else {
                 continue;
             };

@@ -121,7 +121,7 @@ impl Threader {
             (visited <= MAX_VISITED && dfg.block_params(block).iter().all(fits)).then_some(())?;
             for (index, &param) in dfg.block_params(block).iter().enumerate() {
                 let bits = graph
-                    .argument(func, edge, index)
+                    .argument(edge, index)
                     .and_then(|v| value_of(&self.known, v));
                 self.known.extend(bits.map(|bits| (param, bits)));
             }

@@ -5,7 +5,7 @@ use super::scan::Scan;
 use super::{Access, Kind, NO_ACCESS};
 use crate::Reason;
 use core::ops::Range;
-use cranelift_codegen::ir::{Inst, MemFlags, Opcode, StackSlot, Type, Value, types};
+use cranelift_codegen::ir::{Inst, MemFlags, MemFlagsData, Opcode, StackSlot, Type, Value, types};
 
 /// The type in memory of a load or store whose value has type `ty`.
 pub fn memory_type(opcode: Opcode, ty: Type) -> Option<Type> {
@@ -18,6 +18,16 @@ pub fn memory_type(opcode: Opcode, ty: Type) -> Option<Type> {
         Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 => types::I64,
         _ => return None,
     })
+}
+
+/// `flags`, less what they say of one address: `aligned`, `readonly` and `can_move`.
+pub fn without_promises(flags: MemFlagsData) -> MemFlagsData {
+    let plain = MemFlagsData::new()
+        .with_trap_code(flags.trap_code())
+        .with_alias_region(flags.alias_region());
+    flags
+        .explicit_endianness()
+        .map_or(plain, |order| plain.with_endianness(order))
 }
 
 impl Scan<'_> {

@@ -19,7 +19,7 @@ use cranelift_codegen::ir::{Endianness, FuncRef, Function, Inst, StackSlot, Type
 use cranelift_codegen::packed_option::PackedOption;
 use fact::{Fact, Role};
 use libc::Known;
-pub use memory::memory_type;
+pub use memory::{memory_type, without_promises};
 
 /// Stands for the place of an access where there is none.
 pub const NO_ACCESS: u32 = u32::MAX;
@@ -97,7 +97,7 @@ pub struct SlotUse {
     pub copied_to_itself: bool,
     /// Every write is a copy, or a plain store of a loaded value.
     pub is_only_copied_to: bool,
-    /// A load says that the slot never changes, which would not hold if it were shared.
+    /// A load says that the slot never changes, so no store to it may be added or moved.
     pub has_promises: bool,
 }
 

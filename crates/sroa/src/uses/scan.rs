@@ -126,7 +126,7 @@ impl Scan<'_> {
     }
 
     fn incoming(&self, edge: Edge, index: usize) -> Fact {
-        let arg = self.graph.argument(self.func, edge, index);
+        let arg = self.graph.argument(edge, index);
         arg.map_or(Fact::Unknown, |arg| self.uses.fact(self.func, arg))
     }
 
