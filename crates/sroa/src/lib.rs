@@ -35,6 +35,9 @@
 //!    a debug tag or a stack map. [`Options::pinned`] keeps any other slot as it is.
 //! 4. No call returns twice, except a direct call of the `setjmp` family, or of an unnamed import
 //!    with such a signature. A function that makes one is left alone.
+//! 5. A `notrap` load and a `memcpy` have no effect but their result, so they may be narrowed,
+//!    repeated or dropped. Give a volatile load a trap code.
+//! 6. A load with no alias region does not read what a store with one wrote.
 
 #![no_std]
 #![forbid(unsafe_code)]

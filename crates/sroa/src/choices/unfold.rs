@@ -5,8 +5,9 @@
 
 use super::{ChoiceId, Choices, Input, Other, Position};
 use crate::graph::EdgeEditor;
+use crate::rewrite::{copy_srcloc, replace_result};
 use crate::uses::{memory_type, without_promises};
-use crate::{Reason, Stats, Transform};
+use crate::{Stats, Transform};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, InstructionData, Opcode};
@@ -83,6 +84,7 @@ impl Choices {
             ValueDef::Result(inst, _) => {
                 let copy = func.dfg.clone_inst(inst);
                 func.layout.insert_inst(copy, inst);
+                copy_srcloc(func, inst, copy);
                 func.dfg.first_result(copy)
             }
             def => func.dfg.append_block_param(def.unwrap_block(), pointer),
@@ -198,10 +200,7 @@ impl Site<'_> {
         };
         let ty = dfg.value_type(value);
         // Storing a slot's own bytes back is safe only if nobody else can be writing them.
-        let is_private = |slot| {
-            let escape = self.input.uses.slots[slot].escape;
-            escape.is_none_or(|escape| escape.reason == Reason::AddressChosen)
-        };
+        let is_private = |slot| !self.input.uses.slots[slot].is_handed_out;
         dfg.insts[self.inst].alias_region(dfg).is_none()
             && (ty.is_int() && ty.bits() <= 64 || matches!(ty.bits(), 32 | 64) && ty.is_float())
             && cases
@@ -230,7 +229,7 @@ impl Site<'_> {
             }
         }
         pos.insert_inst(copy);
-        pos.func.srclocs[copy] = pos.func.srclocs[self.inst];
+        copy_srcloc(pos.func, self.inst, copy);
         copy
     }
 
@@ -332,7 +331,7 @@ impl Site<'_> {
 
     fn replace(&self, func: &mut Function, value: Option<Value>) {
         if let Some(value) = value {
-            crate::rewrite::replace_result(func, self.inst, value);
+            replace_result(func, self.inst, value);
         }
         func.layout.remove_inst(self.inst);
     }

@@ -14,6 +14,9 @@ use cranelift_codegen::ir::{ExceptionTableItem, Function, Inst, InstructionData,
 use cranelift_codegen::ir::{StackSlot, Value, ValueDef};
 use smallvec::SmallVec;
 
+/// Each tag is added to every edge by itself, which is quadratic in the parameters of a block.
+const MAX_BLOCK_PARAMS: usize = 256;
+
 /// What a use does with a choice.
 enum Effect {
     Flows(Value, i64),
@@ -142,6 +145,9 @@ impl Choices {
         self.accesses.clear();
         let mut id = ChoiceId::new(0);
         while self.all.is_valid(id) {
+            if let ValueDef::Param(block, _) = func.dfg.value_def(self.all[id].value) {
+                self.all[id].blocked |= func.dfg.num_block_params(block) > MAX_BLOCK_PARAMS;
+            }
             let mut next = self.latest_use[self.all[id].value];
             while let Some(use_id) = next.expand() {
                 let Use { inst, position, .. } = self.uses[use_id];

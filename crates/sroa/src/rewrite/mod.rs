@@ -85,6 +85,13 @@ pub fn alias(func: &mut Function, detached: Value, value: Value) {
     }
 }
 
+pub fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {
+    // Setting even the default would make the function print with a column for locations.
+    if !func.srclocs[from].is_default() {
+        func.srclocs[to] = func.srclocs[from];
+    }
+}
+
 /// The pool gives a new constant its own length for a number, which a parsed function may use.
 fn number_constants_densely(func: &mut Function) {
     let pool = &func.dfg.constants;

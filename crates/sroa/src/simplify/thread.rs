@@ -7,7 +7,7 @@
 use crate::budget::Budget;
 use crate::constant::{fold_inst, literal, taken_edge};
 use crate::graph::{Edge, EdgeEditor, Graph, Node, destinations};
-use crate::rewrite::has_effects;
+use crate::rewrite::{copy_srcloc, has_effects};
 use crate::target::Target;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -271,7 +271,7 @@ impl Threader {
                 next = func.layout.next_inst(inst);
                 let clone = func.dfg.clone_inst(inst);
                 func.layout.append_inst(clone, copy);
-                func.srclocs[clone] = func.srclocs[inst];
+                copy_srcloc(func, inst, clone);
                 for index in 0..func.dfg.inst_args(clone).len() {
                     let arg = self.new_name(func, func.dfg.inst_args(clone)[index]);
                     func.dfg.inst_args_mut(clone)[index] = arg;

@@ -86,6 +86,8 @@ pub struct SlotUse {
     pub escape: Option<Remark>,
     /// Some escape is neither a choice nor a store to another slot, so no round will undo it.
     pub escapes_for_good: bool,
+    /// Some escape is not a choice.
+    pub is_handed_out: bool,
     pub lend: Option<Remark>,
     /// From the first byte that may be read to the last.
     pub reads: Range<u32>,
@@ -184,6 +186,7 @@ impl Uses {
                         slot.escape = Some(access.remark());
                     }
                     slot.escapes_for_good |= for_good;
+                    slot.is_handed_out |= access.reason != Reason::AddressChosen;
                     slot.reads = 0..slot.size;
                 }
             }
