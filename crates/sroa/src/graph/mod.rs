@@ -196,11 +196,13 @@ impl Graph {
         edges.split_at(edges.partition_point(|edge| edge.node.index() < node.index()))
     }
 
-    /// What an incoming edge passed to a parameter when the graph was computed; `None` for a
-    /// result of `try_call`.
-    pub fn argument(&self, edge: Edge, param: usize) -> Option<Value> {
+    /// What an incoming edge passed when the graph was computed; `None` for a result of `try_call`.
+    pub fn arguments(&self, edge: Edge) -> &[PackedOption<Value>] {
         let index = (self.nodes[edge.node].successors.start + edge.position) as usize;
-        let range = self.first_arguments[index]..self.first_arguments[index + 1];
-        self.arguments[indices(&range)].get(param)?.expand()
+        &self.arguments[indices(&(self.first_arguments[index]..self.first_arguments[index + 1]))]
+    }
+
+    pub fn argument(&self, edge: Edge, param: usize) -> Option<Value> {
+        self.arguments(edge).get(param)?.expand()
     }
 }

@@ -120,19 +120,12 @@ impl Shape<'_> {
 impl Plan {
     pub(super) fn cut(&mut self, input: Input) {
         let Input { uses, options, .. } = input;
-        let debugging = options.first_debug_label.is_some();
-        let is_scalar = |slot| {
-            let slot = &uses.slots[slot];
-            slot.irregular.is_none() && !(debugging && slot.size == 16)
-        };
-        // Scalars alone have nothing to learn from each other.
-        let needs_shapes = !options.promote_only
-            && (uses.slots.keys()).any(|slot| self.slots[slot].open && !is_scalar(slot));
+        let needs_shapes = !options.promote_only && self.choose_shaped_slots(input);
         if needs_shapes {
             self.shapes.clear();
             let mut budget = Budget::new(input.func);
             for (slot, slot_use) in &uses.slots {
-                if !self.slots[slot].open {
+                if !self.slots[slot].shaped {
                     continue;
                 }
                 match budget.spend((slot_use.size / BYTES_PER_STEP) as usize) {
@@ -148,7 +141,7 @@ impl Plan {
                 continue;
             }
             let start = self.parts.len() as u32;
-            if needs_shapes {
+            if self.slots[slot].shaped {
                 self.cut_by_shape(input, slot);
             } else {
                 let (bytes, carrier) = (0..slot_use.size, slot_use.ty);
@@ -185,6 +178,26 @@ impl Plan {
         if options.remarks {
             self.blame_long_copies(input);
         }
+    }
+
+    /// Most slots are scalars, which need a shape only if they are copied to or from other slots
+    /// that have one. Tells whether any slot does.
+    fn choose_shaped_slots(&mut self, Input { uses, options, .. }: Input) -> bool {
+        let mut any = false;
+        for (slot, slot_use) in &uses.slots {
+            let is_register_pair = options.first_debug_label.is_some() && slot_use.size == 16;
+            let plan = &mut self.slots[slot];
+            plan.shaped = plan.open && (slot_use.irregular.is_some() || is_register_pair);
+            any |= plan.shaped;
+        }
+        let moves = uses.moves.iter().filter(|_| any);
+        for &(from, to) in moves.clone().chain(moves.rev()) {
+            let shaped = self.slots[from].shaped || self.slots[to].shaped;
+            for slot in [from, to] {
+                self.slots[slot].shaped = shaped && self.slots[slot].open;
+            }
+        }
+        any
     }
 
     fn cut_by_shape(&mut self, Input { uses, options, .. }: Input, slot: StackSlot) {

@@ -80,6 +80,8 @@ impl Parts {
 pub struct SlotPlan {
     /// The slot is still to be cut.
     open: bool,
+    /// It is cut by its shape, and is not simply one scalar.
+    shaped: bool,
     /// The pass may change the slot in ways that need no cut.
     pub editable: bool,
     /// A later round may find that its address does not escape after all.

@@ -144,13 +144,9 @@ impl Shapes {
 
 /// Whether a load or store does not care how its bytes are cut.
 fn is_untyped(Input { func, uses, .. }: Input, access: &Access) -> bool {
-    let value = match access.kind {
-        Kind::Load => func.dfg.first_result(access.inst),
-        _ => func.dfg.inst_args(access.inst)[0],
-    };
     access.ty.is_int()
         && matches!(
-            uses.fact(func, value),
+            uses.fact(func, access.value),
             Fact::Const(_)
                 | Fact::Loaded {
                     role: Role::Moved,
@@ -164,7 +160,9 @@ impl Plan {
         const SEAMS: [Marks; 3] = [SEAM, 0, SEAM];
         let accesses = &input.uses.accesses;
         let places = |plan: &Self, index: usize| {
-            let slot = plan.tracked_slot(index, &accesses[index])?;
+            let slot = plan
+                .tracked_slot(index, &accesses[index])
+                .filter(|&slot| plan.slots[slot].shaped)?;
             Some(plan.shapes.places(slot, accesses[index].bytes()))
         };
         for (index, access) in accesses.iter().enumerate() {

@@ -6,7 +6,7 @@ use crate::Transform;
 use crate::plan::{LONGEST_INLINE_COPY, Part};
 use crate::target::{int_type, is_full_vector};
 use crate::uses::{Access, Kind};
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData, Opcode};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData};
 use cranelift_codegen::ir::{Type, Value, types};
 
 fn plain_flags() -> MemFlagsData {
@@ -204,7 +204,7 @@ impl Rewriter<'_> {
     /// Lets an integer store that stays take floats without moving them to an integer register.
     pub(super) fn retype_store(&mut self, access: &Access, pieces: &[Piece]) {
         let inst = access.inst;
-        if self.func().dfg.insts[inst].opcode() == Opcode::Store
+        if access.is_plain
             && access.ty.is_int()
             && access.order == self.target.order
             && let Some(ty) = self.float_type(pieces)

@@ -23,7 +23,7 @@ use crate::{Options, Report, Transform};
 use alloc::vec::Vec;
 use content::{Contents, Point, Run};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::ir::{ConstantPool, InstructionData};
 use cranelift_codegen::ir::{
@@ -48,11 +48,15 @@ pub struct Scratch {
     made: Vec<MergeId>,
     /// The bytes of each promoted load that is not built yet.
     pending: SecondaryMap<Value, Run>,
-    /// Instructions that are gone but for marking the point at which memory is read.
-    anchors: EntitySet<Inst>,
+    /// Instructions that only stay until the end to mark the points at which things are built.
+    retired: SecondaryMap<Inst, bool>,
     zeros: Vec<(Type, Value)>,
     labels: SecondaryMap<Part, PackedOption<ValueLabel>>,
-    live: EntitySet<Value>,
+    live: SecondaryMap<Value, bool>,
+    /// The instruction of each value in `Uses::pure`.
+    definitions: SecondaryMap<Value, PackedOption<Inst>>,
+    /// The instructions from this number on were made by the rewrite.
+    first_new: usize,
     worklist: Vec<Value>,
     removable: Vec<(Inst, Value)>,
 }
@@ -123,7 +127,10 @@ impl Rewriter<'_> {
         scratch.params.clear();
         scratch.made.clear();
         scratch.pending.clear();
-        scratch.anchors.clear();
+        scratch.pending.resize(self.pos.func.dfg.num_values());
+        scratch.retired.clear();
+        scratch.first_new = self.pos.func.dfg.num_insts();
+        scratch.retired.resize(scratch.first_new);
         scratch.zeros.clear();
 
         self.edges.begin(self.pos.func, self.graph);
@@ -160,7 +167,7 @@ impl Rewriter<'_> {
             let destination = dfg.inst_args(inst)[0];
             replace_result(self.pos.func, inst, destination);
         }
-        self.scratch.anchors.insert(inst);
+        self.scratch.retired[inst] = true;
     }
 
     fn goto(&mut self, point: Point) {

@@ -61,7 +61,7 @@ impl Rewriter<'_> {
             let inst = access.inst;
             match access.kind {
                 _ if plan.dead => {
-                    if !self.scratch.anchors.contains(inst) {
+                    if !self.scratch.retired[inst] {
                         self.record(Transform::DeadStore);
                         self.retire(inst);
                     }
@@ -97,102 +97,122 @@ impl Rewriter<'_> {
         }
     }
 
+    /// The partition that `access` covers exactly, as most do, if that is in a register.
+    #[inline]
+    fn whole_register(&self, access: &Access, parts: Parts) -> Option<Part> {
+        let part = parts.iter().next()?;
+        let data = &self.plan.parts[part];
+        (data.home == Home::Register && data.bytes == access.bytes()).then_some(part)
+    }
+
     fn load(&mut self, access: &Access, parts: Parts) {
         self.record(Transform::Load);
-        let inst = access.inst;
-        let result = self.func().dfg.first_result(inst);
-        let pieces = self.gather(access, parts, Home::has_values);
-        if let [
-            Piece {
-                source: Source::Value(value, order),
-                len,
-                ..
-            },
-        ] = pieces[..]
-            && order == access.order
-            && self.func().dfg.value_type(value) == self.func().dfg.value_type(result)
-            && len == self.func().dfg.value_type(value).bytes()
-        {
-            super::replace_result(self.pos.func, inst, value);
-            self.pos.func.layout.remove_inst(inst);
-        } else {
-            self.scratch.pending[result] = self.scratch.contents.save(&pieces);
+        let mut run = self
+            .whole_register(access, parts)
+            .map_or(Run::default(), |part| self.scratch.current[part]);
+        if run.is_empty() {
+            let pieces = self.gather(access, parts, Home::has_values);
+            run = self.scratch.contents.save(&pieces);
         }
+        self.scratch.pending[access.value] = run;
+        self.scratch.retired[access.inst] = true;
     }
 
     fn store(&mut self, access: &Access, parts: Parts) {
         let inst = access.inst;
-        let data = self
-            .func()
-            .dfg
-            .resolve_aliases(self.func().dfg.inst_args(inst)[0]);
+        if let (Some(part), Some(mut run)) =
+            (self.whole_register(access, parts), self.moved_run(access))
+            && self.scratch.labels[part].is_none()
+        {
+            self.record(Transform::Store);
+            self.scratch.retired[inst] = true;
+            run.in_memory = false;
+            return self.set(part, run);
+        }
         let stays = self.plan.all(parts, Home::has_memory);
-        if parts.is_empty() && self.scratch.pending[data].is_empty() {
+        if parts.is_empty() && self.scratch.pending[access.value].is_empty() {
             return;
         }
-        let pieces = self.stored_pieces(access, parts, data);
+        let pieces = self.stored_pieces(access, parts);
         self.scatter(access, parts, &pieces);
         if stays {
             return self.retype_store(access, &pieces);
         }
         self.record(Transform::Store);
         if self.plan.all(parts, |home| !home.has_memory()) {
-            self.pos.func.layout.remove_inst(inst);
+            self.scratch.retired[inst] = true;
         } else {
             self.write_memory_parts(access, parts, &pieces);
         }
     }
 
-    /// The bytes that a store of `data` writes.
-    fn stored_pieces(&mut self, access: &Access, parts: Parts, data: Value) -> Pieces {
-        let ty = self.func().dfg.value_type(data);
-        let whole_register = || {
-            let mut parts = parts.iter().map(|part| &self.plan.parts[part]);
-            parts
-                .next()
-                .is_none_or(|part| part.carrier == ty && part.bytes == access.bytes())
-        };
-        let pending = self.scratch.pending[data];
-        if (!pending.is_empty() || self.uses.role(data) == Some(Role::Moved) && !whole_register())
-            && let Some(load) = self.func().dfg.value_def(data).inst()
-            && let InstructionData::Load {
-                opcode: Opcode::Load,
-                arg,
-                flags,
-                offset,
-            } = self.func().dfg.insts[load]
-            && let flags = self.func().dfg.mem_flags[flags]
-            && flags.endianness(self.target.order) == access.order
-            && ty.bytes() == access.len
-        {
-            if !pending.is_empty() {
-                return Pieces::from_slice(self.scratch.contents.get(pending));
-            }
-            if ty.is_int() && access.order == self.target.order && self.is_splittable(arg, flags) {
-                let address = Address {
-                    base: Base::Value(arg),
-                    offset: offset.into(),
-                    flags,
-                };
-                let read = self
-                    .scratch
-                    .contents
-                    .read(Point::Before(load), address, access.len);
-                self.scratch.contents.reads[read].loads.push((0, ty, data));
-                return smallvec![Piece::new(Source::Memory(read), access.len)];
-            }
+    /// The bytes that a store writes.
+    fn stored_pieces(&mut self, access: &Access, parts: Parts) -> Pieces {
+        let (value, order, len) = (access.value, access.order, access.len);
+        if let Some(run) = self.moved_run(access) {
+            return Pieces::from_slice(self.scratch.contents.get(run));
         }
+        let source = self
+            .moved_memory(access, parts)
+            .unwrap_or(Source::Value(value, order));
         // A truncating store takes the low bytes.
-        let offset = if access.order == Endianness::Big {
-            ty.bytes() - access.len
-        } else {
-            0
+        let offset = match order {
+            Endianness::Little => 0,
+            Endianness::Big => self.func().dfg.value_type(value).bytes() - len,
         };
         smallvec![Piece {
-            source: Source::Value(data, access.order),
+            source,
             offset,
-            len: access.len
+            len
         }]
+    }
+
+    /// If a store writes just what a promoted load read: those bytes.
+    #[inline]
+    fn moved_run(&self, store: &Access) -> Option<Run> {
+        let load = self.uses.accesses.get(store.link as usize)?;
+        Some(self.scratch.pending[store.value])
+            .filter(|run| !run.is_empty() && load.order == store.order)
+    }
+
+    /// If a store writes what a load that stays has read only for that, and the bytes are wanted in
+    /// another shape: the memory that was loaded, from which each field can be loaded by itself.
+    fn moved_memory(&mut self, store: &Access, parts: Parts) -> Option<Source> {
+        let (value, ty) = (store.value, store.ty);
+        let first = &self.plan.parts[parts.iter().next()?];
+        if self.uses.role(value) != Some(Role::Moved)
+            || (first.carrier, &first.bytes) == (ty, &store.bytes())
+            || !(ty.is_int() && store.is_plain && self.scratch.pending[value].is_empty())
+        {
+            return None;
+        }
+        let dfg = &self.func().dfg;
+        let load = dfg.value_def(value).inst()?;
+        let InstructionData::Load {
+            opcode: Opcode::Load,
+            arg,
+            flags,
+            offset,
+        } = dfg.insts[load]
+        else {
+            return None;
+        };
+        let (flags, native) = (dfg.mem_flags[flags], self.target.order);
+        if [flags.endianness(native), store.order] != [native; 2] || !self.is_splittable(arg, flags)
+        {
+            return None;
+        }
+        let address = Address {
+            base: Base::Value(arg),
+            offset: offset.into(),
+            flags,
+        };
+        let read = self
+            .scratch
+            .contents
+            .read(Point::Before(load), address, store.len);
+        self.scratch.contents.reads[read].loads.push((0, ty, value));
+        Some(Source::Memory(read))
     }
 
     /// Whether a load may be narrowed, or dropped if nothing uses it.

@@ -13,30 +13,39 @@ use smallvec::SmallVec;
 
 impl Rewriter<'_> {
     pub(super) fn sweep(&mut self) {
-        self.scratch.live.clear();
-        self.scratch.removable.clear();
-        let first_new = self.func().dfg.num_insts();
-        for node in self.graph.nodes() {
-            let mut next = self.func().layout.first_inst(self.graph.block(node));
-            while let Some(inst) = next {
-                next = self.func().layout.next_inst(inst);
+        let (scratch, uses) = (&mut *self.scratch, self.uses);
+        let values = self.pos.func.dfg.num_values();
+        scratch.removable.clear();
+        scratch.live.clear();
+        scratch.live.resize(values);
+        scratch.definitions.clear();
+        scratch.definitions.resize(values);
+        for &(inst, result) in &uses.pure {
+            scratch.definitions[result] = inst.into();
+        }
+        for &inst in &uses.others {
+            if !self.scratch.retired[inst] {
                 self.classify(inst);
             }
         }
+        let renamed = self.func().dfg.num_insts();
+        for inst in (self.scratch.first_new..renamed).map(Inst::new) {
+            self.classify(inst);
+        }
         self.mark();
-        for inst in (first_new..self.func().dfg.num_insts()).map(Inst::new) {
+        for inst in (renamed..self.func().dfg.num_insts()).map(Inst::new) {
             if let &[result] = self.func().dfg.inst_results(inst) {
                 self.scratch.removable.push((inst, result));
             }
         }
 
         let (scratch, layout) = (&*self.scratch, &mut self.pos.func.layout);
-        for &(inst, result) in &scratch.removable {
-            if !scratch.live.contains(result) {
+        for &(inst, result) in uses.pure.iter().chain(&scratch.removable) {
+            if !scratch.live[result] {
                 layout.remove_inst(inst);
             }
         }
-        for inst in scratch.anchors.iter() {
+        for &inst in uses.others.iter().filter(|&&inst| scratch.retired[inst]) {
             layout.remove_inst(inst);
         }
         for node in self.graph.nodes().skip(1) {
@@ -49,85 +58,115 @@ impl Rewriter<'_> {
     fn classify(&mut self, inst: Inst) {
         let dfg = &self.pos.func.dfg;
         let data = &dfg.insts[inst];
-        let opcode = data.opcode();
-        match (data, dfg.inst_results(inst)) {
-            // A load that never had a use is there for a reason of its own.
-            (&InstructionData::Load { arg, flags, .. }, &[result])
-                if !self.scratch.pending[result].is_empty()
-                    || self.uses.role(result) != Some(Role::Unused)
-                        && self.is_splittable(arg, dfg.mem_flags[flags]) =>
-            {
-                return self.scratch.removable.push((inst, result));
+        match *data {
+            InstructionData::Jump { .. } => return,
+            InstructionData::NullAry {
+                opcode: Opcode::Nop,
+            } => return self.scratch.retired[inst] = true,
+            InstructionData::Load { arg, flags, .. } => {
+                // A load that never had a use is there for a reason of its own.
+                let result = dfg.first_result(inst);
+                if self.uses.role(result) != Some(Role::Unused)
+                    && self.is_splittable(arg, dfg.mem_flags[flags])
+                {
+                    return self.scratch.removable.push((inst, result));
+                }
             }
-            (_, &[result]) if !has_effects(opcode) => {
-                return self.scratch.removable.push((inst, result));
+            InstructionData::TryCall { exception, .. }
+            | InstructionData::TryCallIndirect { exception, .. } => {
+                for item in dfg.exception_tables[exception].items() {
+                    if let ExceptionTableItem::Context(context) = item {
+                        self.scratch.worklist.push(context);
+                    }
+                }
             }
-            _ if opcode == Opcode::Nop => {
-                self.scratch.anchors.insert(inst);
-                return;
+            _ if has_effects(data.opcode()) => {}
+            _ => {
+                if let &[result] = dfg.inst_results(inst) {
+                    return self.scratch.removable.push((inst, result));
+                }
             }
-            _ if self.scratch.anchors.contains(inst) => return,
-            _ => {}
         }
         self.scratch
             .worklist
             .extend(dfg.inst_args(inst).iter().copied());
-        if let Some(table) = data.exception_table() {
-            for item in dfg.exception_tables[table].items() {
-                if let ExceptionTableItem::Context(context) = item {
-                    self.scratch.worklist.push(context);
-                }
-            }
-        }
     }
 
     fn mark(&mut self) {
         let mut connected = 0;
         loop {
-            while let Some(&merge) = self.scratch.made.get(connected) {
-                connected += 1;
-                self.connect(merge);
+            while let Some(value) = self.scratch.worklist.pop() {
+                if !core::mem::replace(&mut self.scratch.live[value], true) {
+                    self.mark_operands(value);
+                }
             }
-            let Some(value) = self.scratch.worklist.pop() else {
+            let Some(&merge) = self.scratch.made.get(connected) else {
                 return;
             };
-            let dfg = &self.pos.func.dfg;
-            let value = dfg.resolve_aliases(value);
-            if self.scratch.live.contains(value) {
-                continue;
-            }
-            match dfg.value_def(value) {
-                ValueDef::Result(inst, _) if !self.scratch.pending[value].is_empty() => {
-                    self.build_load(inst, value);
-                    continue;
-                }
-                ValueDef::Result(inst, _) => {
-                    self.scratch
-                        .worklist
-                        .extend(dfg.inst_args(inst).iter().copied());
-                }
-                ValueDef::Param(block, index) => {
-                    let node = self.graph.node(block).unwrap_or_default();
-                    let edges = self.graph.predecessors(node).iter();
-                    let args = edges.filter_map(|&e| self.graph.argument(e, index));
-                    self.scratch.worklist.extend(args);
-                }
-                ValueDef::Union(..) => {}
-            }
-            self.scratch.live.insert(value);
+            connected += 1;
+            self.connect(merge);
         }
     }
 
-    fn build_load(&mut self, inst: Inst, result: Value) {
-        let dfg = &self.func().dfg;
-        let (opcode, ty) = (dfg.insts[inst].opcode(), dfg.value_type(result));
-        let flags = dfg.insts[inst]
-            .memflags_data(dfg)
-            .expect("loads have flags");
-        let pieces = Pieces::from_slice(self.scratch.contents.get(self.scratch.pending[result]));
-        self.goto(Point::Before(inst));
-        let value = self.loaded(opcode, &pieces, ty, flags.endianness(self.target.order));
-        super::replace_result(self.pos.func, inst, value);
+    #[inline]
+    fn mark_operands(&mut self, value: Value) {
+        let (dfg, scratch) = (&self.pos.func.dfg, &mut *self.scratch);
+        if let Some(inst) = scratch.definitions[value].expand() {
+            return scratch.worklist.extend(dfg.inst_args(inst).iter().copied());
+        }
+        if !scratch.pending[value].is_empty() {
+            return self.build_load(value);
+        }
+        // One step at a time, since the alias may be of a load that is already built.
+        if let Some(original) = dfg.value_alias_dest_for_serialization(value) {
+            return scratch.worklist.push(original);
+        }
+        match dfg.value_def(value) {
+            ValueDef::Result(inst, _) => {
+                scratch.worklist.extend(dfg.inst_args(inst).iter().copied())
+            }
+            ValueDef::Param(block, index) => {
+                let edges = self
+                    .graph
+                    .predecessors(self.graph.node(block).unwrap_or_default());
+                scratch.worklist.extend(
+                    edges
+                        .iter()
+                        .filter_map(|&edge| self.graph.argument(edge, index)),
+                );
+            }
+            ValueDef::Union(..) => {}
+        }
+    }
+
+    fn build_load(&mut self, result: Value) {
+        let run = self.scratch.pending[result];
+        let load = self
+            .uses
+            .load_of(result)
+            .expect("only loads of slots are pending");
+        let value = match *self.scratch.contents.get(run) {
+            // Most loads read just what one store wrote.
+            [
+                Piece {
+                    source: Source::Value(value, order),
+                    offset: 0,
+                    ..
+                },
+            ] if load.is_plain
+                && (order, self.func().dfg.value_type(value)) == (load.order, load.ty) =>
+            {
+                value
+            }
+            ref pieces => {
+                let (dfg, pieces) = (&self.func().dfg, Pieces::from_slice(pieces));
+                let (opcode, ty) = (dfg.insts[load.inst].opcode(), dfg.value_type(result));
+                self.goto(Point::Before(load.inst));
+                self.loaded(opcode, &pieces, ty, load.order)
+            }
+        };
+        self.pos.func.dfg.detach_inst_results(load.inst);
+        super::alias(self.pos.func, result, value);
         self.scratch.worklist.push(value);
     }
 
@@ -165,16 +204,12 @@ impl Rewriter<'_> {
     fn remove_dead_params(&mut self, node: Node) {
         let (block, live) = (self.graph.block(node), &self.scratch.live);
         let dfg = &mut self.pos.func.dfg;
-        if dfg
-            .block_params(block)
-            .iter()
-            .all(|&param| live.contains(param))
-        {
+        if dfg.block_params(block).iter().all(|&param| live[param]) {
             return;
         }
         let params = SmallVec::<[Value; 8]>::from_slice(dfg.block_params(block));
         dfg.detach_block_params(block);
-        for &param in params.iter().filter(|&&param| live.contains(param)) {
+        for &param in params.iter().filter(|&&param| live[param]) {
             dfg.attach_block_param(block, param);
         }
         for &edge in self.graph.predecessors(node) {
@@ -182,7 +217,7 @@ impl Rewriter<'_> {
                 .edit(self.pos.func, self.graph, edge, |call, pool| {
                     let args = call.args(pool).zip(&params);
                     let kept: SmallVec<[_; 8]> = args
-                        .filter_map(|(arg, &param)| live.contains(param).then_some(arg))
+                        .filter_map(|(arg, &param)| live[param].then_some(arg))
                         .collect();
                     *call = BlockCall::new(block, kept, pool);
                 });

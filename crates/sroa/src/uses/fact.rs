@@ -5,7 +5,9 @@ use cranelift_codegen::ir::{StackSlot, Type};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fact {
+    /// The scan has not defined the value, so it is an alias, or new, or of no interest.
     #[default]
+    Unseen,
     Unknown,
     /// An integer of at most 64 bits, sign-extended.
     Const(i64),
@@ -15,7 +17,7 @@ pub enum Fact {
     Within(StackSlot, i32, i32),
     /// The result of a load.
     Loaded {
-        /// Its place among the accesses, if it is a plain load from a slot.
+        /// Its place among the accesses, if it is at a fixed place in a slot.
         access: u32,
         role: Role,
     },

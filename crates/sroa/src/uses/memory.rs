@@ -39,25 +39,22 @@ impl Scan<'_> {
         address: Value,
         flags: MemFlags,
         offset: i64,
-    ) -> Fact {
-        let address = self.operand(address);
+    ) {
+        let (address, result) = (self.operand(address), self.func.dfg.first_result(inst));
         let mut access = NO_ACCESS;
         if let Some(slot) = address.slot() {
             self.uses.slots[slot].has_promises |= self.func.dfg.mem_flags[flags].readonly();
             let address = address.plus(offset, self.setting.target.pointer);
-            let ty = self.func.dfg.value_type(self.func.dfg.first_result(inst));
             let index = self.uses.accesses.len() as u32;
             let is_fixed = self
-                .typed(inst, Kind::Load, address, opcode, ty, flags)
+                .typed(inst, Kind::Load, address, opcode, result, flags)
                 .is_some();
-            if is_fixed && opcode == Opcode::Load {
+            if is_fixed {
                 access = index;
             }
         }
-        Fact::Loaded {
-            access,
-            role: Role::Unused,
-        }
+        let role = Role::Unused;
+        self.uses.facts[result] = Fact::Loaded { access, role };
     }
 
     #[inline]
@@ -70,26 +67,36 @@ impl Scan<'_> {
         offset: i64,
     ) {
         let plain = opcode == Opcode::Store;
-        let ty = self.func.dfg.value_type(data);
-        let data = self.used(data, if plain { Role::Moved } else { Role::Computed });
-        let address = self
-            .operand(address)
-            .plus(offset, self.setting.target.pointer);
+        let value = self.uses.resolve(self.func, data);
+        let data = self.used(value, if plain { Role::Moved } else { Role::Computed });
+        let mut address = self.operand(address);
+        if address.slot().is_some() {
+            address = address.plus(offset, self.setting.target.pointer);
+        }
         let link = match data {
-            Fact::Loaded { access, .. } if plain => access,
+            Fact::Loaded { access, .. }
+                if plain && self.uses.load_of(value).is_some_and(|load| load.is_plain) =>
+            {
+                access
+            }
             _ => NO_ACCESS,
         };
         let escape = self.uses.accesses.len();
         self.escape(data, inst, Reason::AddressStored);
         if address.slot().is_none() {
             if link != NO_ACCESS {
+                let ty = self.func.dfg.value_type(value);
                 let order = self.func.dfg.mem_flags[flags].endianness(self.setting.target.order);
                 let access = self.push(inst, Kind::Store, None, 0..ty.bytes());
                 (access.ty, access.order, access.link) = (ty, order, link);
+                (access.value, access.is_plain) = (value, true);
             }
-        } else if let Some(access) = self.typed(inst, Kind::Store, address, opcode, ty, flags) {
+        } else if let Some(access) = self.typed(inst, Kind::Store, address, opcode, value, flags) {
             access.link = link;
             let slot = access.slot.unwrap();
+            if let Some(load) = self.uses.accesses.get(link as usize) {
+                self.uses.moves.push((load.slot.unwrap(), slot));
+            }
             self.uses.slots[slot].is_only_copied_to &= plain && matches!(data, Fact::Loaded { .. });
             if data.slot().is_some() {
                 self.uses.accesses[escape].link = escape as u32 + 1;
@@ -105,9 +112,10 @@ impl Scan<'_> {
         kind: Kind,
         address: Fact,
         opcode: Opcode,
-        ty: Type,
+        value: Value,
         flags: MemFlags,
     ) -> Option<&mut Access> {
+        let ty = self.func.dfg.value_type(value);
         let target = self.setting.target;
         let order = self.func.dfg.mem_flags[flags].endianness(target.order);
         let Some(ty) = memory_type(opcode, ty).filter(|&ty| target.can_split(ty, order)) else {
@@ -128,7 +136,8 @@ impl Scan<'_> {
         }
         let (slot, bytes) = self.fixed(inst, address, len)?;
         let access = self.push(inst, kind, Some(slot), bytes);
-        (access.ty, access.order) = (ty, order);
+        (access.ty, access.order, access.value) = (ty, order, value);
+        access.is_plain = matches!(opcode, Opcode::Load | Opcode::Store);
         Some(access)
     }
 

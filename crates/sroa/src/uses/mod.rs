@@ -56,6 +56,10 @@ pub struct Access {
     /// The type in memory of a load or store.
     pub ty: Type,
     pub order: Endianness,
+    /// What a load gives or a store takes, with aliases resolved.
+    pub value: Value,
+    /// The load or store neither extends nor truncates.
+    pub is_plain: bool,
     /// For a write: the access whose bytes it moves. For a stored address: the store.
     pub link: u32,
     /// Why a lend or an escape needs memory.
@@ -117,6 +121,11 @@ pub enum Fold {
 pub struct Uses {
     pub slots: PrimaryMap<StackSlot, SlotUse>,
     pub accesses: Vec<Access>,
+    /// The common instructions that have one result and no effect, and all the others.
+    pub pure: Vec<(Inst, Value)>,
+    pub others: Vec<Inst>,
+    /// The source and destination of each store of what was loaded from a slot to a slot.
+    pub moves: Vec<(StackSlot, StackSlot)>,
     pub folds: Vec<Fold>,
     /// Selects and block parameters that merge a fixed address with something else.
     pub choices: Vec<Value>,
@@ -204,14 +213,32 @@ impl Uses {
         }
     }
 
+    #[inline]
     pub fn fact(&self, func: &Function, value: Value) -> Fact {
-        self.facts[func.dfg.resolve_aliases(value)]
+        self.facts[self.resolve(func, value)]
+    }
+
+    /// As `resolve_aliases` at the time of the scan, but without a call for most values.
+    #[inline]
+    pub fn resolve(&self, func: &Function, value: Value) -> Value {
+        match self.facts[value] {
+            Fact::Unseen => func.dfg.resolve_aliases(value),
+            _ => value,
+        }
     }
 
     /// What the uses of `value` do with it, if it was the result of a load at the time of the scan.
     pub fn role(&self, value: Value) -> Option<Role> {
         match self.facts[value] {
             Fact::Loaded { role, .. } => Some(role),
+            _ => None,
+        }
+    }
+
+    /// The load at a fixed place in a slot that gives `value`.
+    pub fn load_of(&self, value: Value) -> Option<&Access> {
+        match self.facts[value] {
+            Fact::Loaded { access, .. } => self.accesses.get(access as usize),
             _ => None,
         }
     }

@@ -5,7 +5,8 @@
 use super::fact::{Fact, Role};
 use super::{Access, Fold, Kind, NO_ACCESS, PARAM_OFFSET, Setting, SlotUse, Uses};
 use crate::constant::{self, fold_binary, fold_unary, sign_extend};
-use crate::graph::{Edge, Graph, Node, destinations};
+use crate::graph::{Edge, Graph, Node};
+use crate::rewrite::has_effects;
 use crate::{Reason, Remark};
 use core::ops::Range;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
@@ -13,6 +14,7 @@ use cranelift_codegen::ir::{
     ExceptionTableItem, Function, Inst, InstructionData, Opcode, StackSlot, StackSlotKind, Value,
     types,
 };
+use cranelift_codegen::packed_option::ReservedValue;
 
 /// How often the scan assumes the best of loop parameters before it assumes the worst.
 const HOPEFUL_ATTEMPTS: u32 = 4;
@@ -57,6 +59,9 @@ impl Scan<'_> {
         uses.by_node.clear();
         uses.by_node.resize(self.graph.len());
         uses.accesses.clear();
+        uses.pure.clear();
+        uses.others.clear();
+        uses.moves.clear();
         uses.folds.clear();
         uses.choices.clear();
         uses.unknowns.clear();
@@ -175,26 +180,28 @@ impl Scan<'_> {
         }
     }
 
+    #[inline]
     fn inst(&mut self, inst: Inst) {
         use InstructionData as Data;
         let dfg = &self.func.dfg;
-        let fact = match dfg.insts[inst] {
+        match dfg.insts[inst] {
             Data::StackAddr {
                 stack_slot, offset, ..
             } => {
-                if dfg.value_type(dfg.first_result(inst)) != self.setting.target.pointer {
-                    self.keep(stack_slot, inst, Reason::AddressUsed);
-                    return;
+                let result = dfg.first_result(inst);
+                if dfg.value_type(result) == self.setting.target.pointer {
+                    return self.define(inst, result, Fact::Exact(stack_slot, offset.into()));
                 }
-                Fact::Exact(stack_slot, offset.into())
+                self.keep(stack_slot, inst, Reason::AddressUsed);
             }
             Data::UnaryImm {
                 opcode: Opcode::Iconst,
                 imm,
-            } => Fact::Const(sign_extend(
-                imm.bits(),
-                dfg.value_type(dfg.first_result(inst)),
-            )),
+            } => {
+                let result = dfg.first_result(inst);
+                let bits = sign_extend(imm.bits(), dfg.value_type(result));
+                return self.define(inst, result, Fact::Const(bits));
+            }
             Data::Load {
                 opcode,
                 arg,
@@ -206,37 +213,65 @@ impl Scan<'_> {
                 args,
                 flags,
                 offset,
-            } => {
-                return self.store(inst, opcode, args, flags, offset.into());
+            } => self.store(inst, opcode, args, flags, offset.into()),
+            Data::Binary { opcode, args } => {
+                let fact = self.binary(inst, opcode, args);
+                return self.compute(inst, opcode, fact);
             }
-            Data::Binary { opcode, args } => self.binary(inst, opcode, args),
-            Data::Unary { opcode, arg } => self.unary(inst, opcode, arg),
-            Data::IntCompare { cond, args, .. } => self.compare(inst, cond, args),
+            Data::Unary { opcode, arg } => {
+                let fact = self.unary(inst, opcode, arg);
+                return self.compute(inst, opcode, fact);
+            }
+            Data::IntCompare { opcode, cond, args } => {
+                let fact = self.compare(inst, cond, args);
+                return self.compute(inst, opcode, fact);
+            }
             Data::Ternary {
-                opcode: Opcode::Select,
+                opcode: opcode @ Opcode::Select,
                 args,
-            } => self.select(inst, args),
-            Data::Jump { .. } => return self.edges(inst),
+            } => {
+                let fact = self.select(inst, args);
+                return self.compute(inst, opcode, fact);
+            }
+            Data::NullAry {
+                opcode: Opcode::Nop,
+            } => {}
+            Data::Jump { .. } => self.edges(inst),
             Data::Brif { arg, .. } => {
                 self.condition(inst, arg);
-                return self.edges(inst);
+                self.edges(inst);
             }
-            Data::CondTrap { arg, .. } => {
-                self.condition(inst, arg);
-                return;
-            }
-            Data::Call { .. }
-            | Data::CallIndirect { .. }
-            | Data::TryCall { .. }
-            | Data::TryCallIndirect { .. } => {
+            Data::CondTrap { arg, .. } => drop(self.condition(inst, arg)),
+            Data::Call { opcode, .. }
+            | Data::CallIndirect { opcode, .. }
+            | Data::TryCall { opcode, .. }
+            | Data::TryCallIndirect { opcode, .. } => {
                 self.call(inst);
-                return self.edges(inst);
+                if opcode.is_branch() {
+                    self.contexts(inst);
+                    self.edges(inst);
+                }
             }
-            _ => return self.other(inst),
-        };
-        if fact != Fact::Unknown {
-            self.uses.facts[dfg.first_result(inst)] = fact;
+            _ => self.other(inst),
         }
+        self.uses.others.push(inst);
+    }
+
+    #[inline]
+    fn define(&mut self, inst: Inst, result: Value, fact: Fact) {
+        self.uses.facts[result] = fact;
+        self.uses.pure.push((inst, result));
+    }
+
+    /// As `define`, for an instruction that may have effects, or more results or none.
+    #[inline]
+    fn compute(&mut self, inst: Inst, opcode: Opcode, fact: Fact) {
+        match *self.func.dfg.inst_results(inst) {
+            [result] if !has_effects(opcode) => return self.define(inst, result, fact),
+            [result] => self.uses.facts[result] = fact,
+            _ => {}
+        }
+        self.uses.others.push(inst);
     }
 
     fn other(&mut self, inst: Inst) {
@@ -263,14 +298,16 @@ impl Scan<'_> {
     }
 
     fn edges(&mut self, inst: Inst) {
-        let dfg = &self.func.dfg;
-        for call in destinations(self.func, inst) {
-            for (index, arg) in call.args(&dfg.value_lists).enumerate() {
-                let fact = arg
-                    .as_value()
-                    .map_or(Fact::Unknown, |arg| self.operand(arg));
+        let graph = self.graph;
+        for (position, successor) in (0..).zip(graph.successors(self.node)) {
+            let edge = Edge {
+                node: self.node,
+                position,
+            };
+            for (index, arg) in graph.arguments(edge).iter().enumerate() {
+                let fact = arg.expand().map_or(Fact::Unknown, |arg| self.operand(arg));
                 if fact.slot().is_some() {
-                    let param = dfg.block_params(call.block(&dfg.value_lists))[index];
+                    let param = self.func.dfg.block_params(graph.block(successor.node))[index];
                     self.uses
                         .passed
                         .push((self.uses.accesses.len() as u32, param));
@@ -278,6 +315,10 @@ impl Scan<'_> {
                 }
             }
         }
+    }
+
+    fn contexts(&mut self, inst: Inst) {
+        let dfg = &self.func.dfg;
         if let Some(table) = dfg.insts[inst].exception_table() {
             for item in dfg.exception_tables[table].items() {
                 if let ExceptionTableItem::Context(context) = item {
@@ -438,7 +479,8 @@ impl Scan<'_> {
 
     #[inline]
     pub fn used(&mut self, value: Value, least: Role) -> Fact {
-        let fact = &mut self.uses.facts[self.func.dfg.resolve_aliases(value)];
+        let value = self.uses.resolve(self.func, value);
+        let fact = &mut self.uses.facts[value];
         if let Fact::Loaded { role, .. } = fact {
             *role = least.max(*role);
         }
@@ -476,6 +518,8 @@ impl Scan<'_> {
             len: bytes.end - bytes.start,
             ty: types::INVALID,
             order: self.setting.target.order,
+            value: Value::reserved_value(),
+            is_plain: false,
             link: NO_ACCESS,
             reason: Reason::AddressUsed,
         })
