@@ -2,6 +2,7 @@
 
 use cranelift_sroa::Transform;
 use cranelift_sroa_fuzzgen::{Tally, Target, Unit, check_seeds, growth};
+use cranelift_sroa_pipeline::CallDecision;
 
 fn campaign(target: &str, unit: Unit, count: u64) -> Tally {
     let tally = check_seeds(&Target::new(target).unwrap(), unit, 0..count).unwrap();
@@ -27,8 +28,9 @@ fn functions_agree_and_reach_every_transform() {
 }
 
 #[test]
-fn modules_agree() {
-    campaign("native", Unit::Module, 200);
+fn modules_agree_and_are_inlined() {
+    let tally = campaign("native", Unit::Module, 200);
+    assert!(tally.decisions(CallDecision::Inlined) > 0);
 }
 
 #[test]

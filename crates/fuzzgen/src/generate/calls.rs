@@ -342,7 +342,7 @@ impl Generator<'_> {
         let is_far = !self.builder.func.dfg.ext_funcs[callee].colocated;
         let address =
             (!is_far && self.chance(6)).then(|| self.builder.ins().func_addr(self.pointer, callee));
-        if !self.program.style.exceptions || self.chance(if self.index == 0 { 10 } else { 50 }) {
+        if !self.program.style.exceptions || self.chance(if self.index == 0 { 25 } else { 60 }) {
             let call = match address {
                 Some(address) => self.builder.ins().call_indirect(sig_ref, address, args),
                 None => self.builder.ins().call(callee, args),

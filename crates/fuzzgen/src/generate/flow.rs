@@ -169,7 +169,15 @@ impl Generator<'_> {
                     && this.index + 1 < this.program.prototypes.len()
                     && this.chance(80)
                 {
-                    this.call_generated(this.index + 1);
+                    // Now and then so many calls that the inliner's allowance runs out.
+                    let calls = if this.index == 0 && this.chance(1) {
+                        this.rng.u8(30..100)
+                    } else {
+                        1
+                    };
+                    for _ in 0..calls {
+                        this.call_generated(this.index + 1);
+                    }
                 }
                 for _ in 0..this.rng.u8(1..=3) {
                     this.statement();

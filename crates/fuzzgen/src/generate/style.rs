@@ -125,7 +125,8 @@ impl Style {
             routes,
             types,
             pointer_fields: rng.u8(..4) == 0,
-            alias_regions: rng.u8(..6) == 0,
+            // Functions with alias regions are not inlined.
+            alias_regions: rng.u8(..if is_module { 16 } else { 6 }) == 0,
             exceptions: rng.u8(..3) == 0,
             buffers: rng.u8(..4) == 0,
             punning: sometimes(rng, 60, 70),
