@@ -90,6 +90,8 @@ pub(crate) fn names_result_type(opcode: Opcode) -> bool {
 pub(crate) struct Dialect {
     pub pointer: Type,
     pub order: Endianness,
+    /// No slot is more aligned than this, whatever it asks for.
+    pub stack_align: u32,
     /// The types that can be loaded and stored.
     pub types: Vec<Type>,
     /// Those of them that can also be made from integers and turned into integers.
@@ -145,6 +147,7 @@ impl Dialect {
         Self {
             pointer,
             order: isa.endianness(),
+            stack_align: if isa.name() == "s390x" { 8 } else { 16 },
             types,
             convertible,
             loads,

@@ -10,6 +10,16 @@
 //!
 //! [`check_seeds`] and [`reproduce`] do all this in child processes, which a crash or a hang of
 //! generated code takes down alone. So this crate needs Unix.
+//!
+//! ```
+//! use cranelift_sroa_fuzzgen::{Target, Unit, check_seeds};
+//!
+//! let tally = check_seeds(&Target::new("native")?, Unit::Function, 0..10)?;
+//! assert!(tally.agreed > 0 && tally.failures().next().is_none());
+//! # anyhow::Ok(())
+//! ```
+
+#![deny(missing_docs)]
 
 mod campaign;
 mod case;

@@ -16,7 +16,8 @@ use cranelift_codegen::verify_function;
 use cranelift_sroa::Callees;
 use cranelift_sroa_filetests::{Executable, catch_panic, compile};
 use cranelift_sroa_pipeline::{Outcome, Pipeline};
-use std::array;
+use region::Protection;
+use std::slice;
 
 pub(crate) type Verdict = Result<(), Finding>;
 
@@ -174,17 +175,19 @@ fn check_traps(case: &Case, output: &[Function]) -> Verdict {
 }
 
 pub(crate) fn run(versions: Vec<Version>, target: &Target) -> Result<Vec<Verdict>> {
-    let check_one = match &target.execution {
-        Execution::Emulated(emulator) => return run_emulated(versions, target, emulator),
-        Execution::InProcess => run_in_process,
-        Execution::CompileOnly => |version: Version, target: &Target| {
-            compile_all(version.functions, target, version.optimize)
-        },
-    };
-    Ok(versions
-        .into_iter()
-        .map(|version| check_one(version, target))
-        .collect())
+    Ok(match &target.execution {
+        Execution::Emulated(emulator) => run_emulated(versions, target, emulator)?,
+        Execution::InProcess => {
+            let mut memory = Guarded::new()?;
+            let run = |version| run_in_process(version, target, memory.bytes());
+            versions.into_iter().map(run).collect()
+        }
+        Execution::CompileOnly => {
+            let compile =
+                |version: Version| compile_all(version.functions, target, version.optimize);
+            versions.into_iter().map(compile).collect()
+        }
+    })
 }
 
 pub(crate) fn compile_all(functions: Vec<Function>, target: &Target, optimize: bool) -> Verdict {
@@ -195,23 +198,39 @@ pub(crate) fn compile_all(functions: Vec<Function>, target: &Target, optimize: b
     Ok(())
 }
 
-#[derive(Clone)]
-#[repr(align(16))]
-struct Outside([u8; outside::SIZE as usize]);
+/// The outside memory, with a guard page right after it.
+struct Guarded(region::Allocation);
 
-fn run_in_process(version: Version, target: &Target) -> Verdict {
+impl Guarded {
+    fn new() -> region::Result<Self> {
+        let page = region::page::size();
+        let pages = region::alloc(2 * page, Protection::READ_WRITE)?;
+        // SAFETY: nothing refers to the second page.
+        unsafe { region::protect(pages.as_ptr::<u8>().add(page), page, Protection::NONE)? };
+        Ok(Self(pages))
+    }
+
+    fn bytes(&mut self) -> &mut [u8] {
+        let page = region::page::size();
+        // SAFETY: the first page is ours to read and write.
+        let first = unsafe { slice::from_raw_parts_mut(self.0.as_mut_ptr(), page) };
+        &mut first[page - outside::SIZE as usize..]
+    }
+}
+
+fn run_in_process(version: Version, target: &Target, memory: &mut [u8]) -> Verdict {
     let functions = target.runtime.link(version.functions);
     let executable = Executable::new(functions, target.isa(version.optimize), &[]);
     let mut executable = executable.map_err(|error| Symptom::DoesNotCompile.with(error))?;
-    let initial = Outside(array::from_fn(|offset| outside::initial(offset as u32)));
+    let initial: Vec<u8> = (0..outside::SIZE).map(outside::initial).collect();
     for (&[a, b], expected) in version.case.inputs.iter().zip(&version.case.expected) {
-        let mut memory = initial.clone();
-        let address = memory.0.as_mut_ptr().expose_provenance() as u64;
+        memory.copy_from_slice(&initial);
+        let address = memory.as_mut_ptr().expose_provenance() as u64;
         let args = [address, a, b].map(|arg| DataValue::I64(arg.cast_signed()));
         // SAFETY: the model has run this input within bounds, and the process is expendable.
         let results =
             unsafe { executable.call(0, &args) }.map_err(|error| Symptom::Crash.with(error))?;
-        if let Some(difference) = difference(expected, &results[0], &memory.0) {
+        if let Some(difference) = difference(expected, &results[0], memory) {
             return Err(Symptom::WrongOutcome.with(format!("for ({a:#x}, {b:#x}), {difference}")));
         }
     }

@@ -17,12 +17,12 @@ pub(crate) mod outside {
     pub const SHOWN: u32 = 16;
     /// The size of each area that follows, and the most that a shape takes.
     pub const AREA: u32 = 256;
-    /// An area that nobody writes.
-    pub const CONSTANT: u32 = AREA;
     /// One area for each shape.
-    pub const OBJECTS: u32 = 2 * AREA;
+    pub const OBJECTS: u32 = AREA;
     pub const SHAPES: u32 = 4;
-    pub const SIZE: u32 = OBJECTS + SHAPES * AREA;
+    /// An area that nobody writes. Its objects lie at the very end, where a widened load faults.
+    pub const CONSTANT: u32 = OBJECTS + SHAPES * AREA;
+    pub const SIZE: u32 = CONSTANT + AREA;
 
     pub const PATTERN: u32 = 0x9e37_79b9;
 

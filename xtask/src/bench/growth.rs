@@ -7,7 +7,7 @@ use indicatif::ProgressIterator;
 
 const SMALL: u32 = 2_000;
 const LARGE: u32 = 20_000;
-const RUNS: u32 = 4;
+const RUNS: u32 = 3;
 
 /// Measures each shape and prints the table.
 pub fn run() -> Result<()> {

@@ -117,6 +117,7 @@ impl Generator<'_> {
                 place.base = Base::Value(self.address(place, 0));
             }
             self.initialize(place);
+            place.is_indexed = self.program.style.buffers && self.chance(30);
             self.places.push(place);
         }
 

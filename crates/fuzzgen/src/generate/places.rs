@@ -125,9 +125,10 @@ impl<'a> Generator<'a> {
         if writable || self.rng.bool() {
             return Place::outside(shape);
         }
+        let start = outside::SIZE - self.program.shapes[shape].size;
         Place {
             is_constant: true,
-            ..Place::new(Base::Outside(outside::CONSTANT), shape)
+            ..Place::new(Base::Outside(start), shape)
         }
     }
 
@@ -265,7 +266,7 @@ impl<'a> Generator<'a> {
         room: u32,
     ) -> Value {
         let percent = if place.is_indexed {
-            50
+            60
         } else {
             self.program.style.indexing
         };
@@ -363,6 +364,9 @@ impl<'a> Generator<'a> {
         }
         if place.is_constant && !matches!(place.base, Base::Slot(..)) && self.chance(60) {
             flags.set_readonly();
+            if matches!(place.base, Base::Outside(_)) && self.rng.bool() {
+                flags.set_can_move();
+            }
         }
 
         let offset = offset as i32;

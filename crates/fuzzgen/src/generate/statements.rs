@@ -8,7 +8,8 @@ use crate::dialect::Access;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
-    AtomicRmwOp, DebugTag, InstBuilder, LibCall, Opcode, TrapCode, UserStackMapEntry, Value,
+    AtomicRmwOp, DebugTag, InstBuilder, LibCall, Opcode, StackSlotData, StackSlotKind, TrapCode,
+    UserStackMapEntry, Value,
 };
 use std::ops::Range;
 
@@ -350,11 +351,7 @@ impl Generator<'_> {
             self.pick(&[IntCC::Equal, IntCC::NotEqual]),
         );
         let outcome = match self.rng.u8(..8) {
-            // Those of s390x are the least aligned stacks.
-            0 => self.builder.ins().band_imm_u(
-                x,
-                i64::from(self.program.shapes[first.shape].align.min(8) - 1),
-            ),
+            0 | 7 => self.misalignment(first, x),
             1 => self.builder.ins().icmp_imm_u(equality, x, 0),
             2..5 if is_one_object => self.builder.ins().isub(x, y),
             _ => self
@@ -368,6 +365,20 @@ impl Generator<'_> {
                 .ins()
                 .trapz(x, TrapCode::BAD_CONVERSION_TO_INTEGER);
         }
+    }
+
+    /// The low bits of `address`, which is in `place`, or of the address of a slot with no bytes.
+    fn misalignment(&mut self, place: Place, mut address: Value) -> Value {
+        let mut align = self.shape(place).align;
+        if self.chance(25) {
+            let data = StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 4);
+            let slot = self.builder.create_sized_stack_slot(data);
+            (address, align) = (self.builder.ins().stack_addr(self.pointer, slot, 0), 16);
+        } else if let Base::Slot(slot, _) = place.base {
+            align = 1 << self.builder.func.sized_stack_slots[slot].align_shift;
+        }
+        let mask = align.min(self.program.target.dialect.stack_align) - 1;
+        self.builder.ins().band_imm_u(address, i64::from(mask))
     }
 
     /// A loop in which a pointer runs over the start of an object.

@@ -53,7 +53,7 @@ pub(super) struct Style {
     pub pointer_fields: bool,
     pub alias_regions: bool,
     pub exceptions: bool,
-    /// Temporaries are indexed, so that they stay in memory.
+    /// Temporaries and some locals are indexed, so that they stay in memory.
     pub buffers: bool,
     /// The percentage of accesses that ignore the fields of their shape.
     pub punning: u32,

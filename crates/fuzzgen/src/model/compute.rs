@@ -215,8 +215,8 @@ impl Machine<'_> {
         }
 
         let is_outside = address.object == Memory::OUTSIDE.object;
-        let constant = outside::CONSTANT as i32..=(outside::OBJECTS - len) as i32;
-        if !(is_outside && constant.contains(&address.offset) && !data.opcode().can_store()) {
+        let is_constant = is_outside && address.offset >= outside::CONSTANT as i32;
+        if !is_constant || data.opcode().can_store() {
             let region = flags
                 .alias_region()
                 .map(|region| dfg.alias_regions[region].user_id);
