@@ -48,3 +48,16 @@ fn every_shape_fits_a_small_stack() {
         assert!(measured.slots_before > 0, "{} has no slot", shape.name);
     }
 }
+
+#[test]
+fn a_block_never_gets_too_many_parameters() {
+    let limit = usize::from(u16::MAX);
+    let shape = growth::shapes()
+        .find(|shape| shape.name == "slots that meet at one join")
+        .unwrap();
+    assert_eq!(shape.measure(100, 0).unwrap().most_block_params, 100);
+
+    let measured = shape.measure(66_000, 0).unwrap();
+    assert!(measured.most_block_params <= limit);
+    assert!(measured.reasons.contains("over-budget"), "{measured:?}");
+}

@@ -171,8 +171,8 @@ impl Generator<'_> {
                     && this.chance(80)
                 {
                     // Now and then so many calls that the inliner's allowance runs out.
-                    let calls = if this.index == 0 && this.chance(1) {
-                        this.rng.u8(30..100)
+                    let calls = if this.index == 0 && this.rng.u8(..) == 0 {
+                        this.rng.u16(80..300)
                     } else {
                         1
                     };
