@@ -275,6 +275,20 @@ impl Generator<'_> {
         }
     }
 
+    /// Enough calls to use up the inliner's allowance, in a loop that looks hot but runs once.
+    pub(super) fn call_often(&mut self, index: usize) {
+        let (callee, (args, _)) = (self.import_generated(index), self.arguments(index, false));
+        let (body, after) = (self.builder.create_block(), self.builder.create_block());
+        self.builder.ins().jump(body, &[]);
+        self.builder.switch_to_block(body);
+        for _ in 0..self.rng.u8(30..80) {
+            self.builder.ins().call(callee, &args);
+        }
+        let again = self.falsehood();
+        self.builder.ins().brif(again, body, &[], after, &[]);
+        self.builder.switch_to_block(after);
+    }
+
     /// Ends the block with a tail call, if some function fits.
     pub(super) fn tail_call(&mut self) -> bool {
         let prototypes = &self.program.prototypes;

@@ -170,14 +170,9 @@ impl Generator<'_> {
                     && this.index + 1 < this.program.prototypes.len()
                     && this.chance(80)
                 {
-                    // Now and then so many calls that the inliner's allowance runs out.
-                    let calls = if this.index == 0 && this.rng.u8(..) == 0 {
-                        this.rng.u16(80..300)
-                    } else {
-                        1
-                    };
-                    for _ in 0..calls {
-                        this.call_generated(this.index + 1);
+                    match this.index == 0 && this.chance(2) {
+                        true => this.call_often(1),
+                        false => this.call_generated(this.index + 1),
                     }
                 }
                 for _ in 0..this.rng.u8(1..=3) {

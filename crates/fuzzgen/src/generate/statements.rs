@@ -464,10 +464,7 @@ impl Generator<'_> {
 
     /// What would be undefined, on a path that never runs.
     fn never(&mut self) {
-        let never = self
-            .builder
-            .ins()
-            .icmp_imm_u(IntCC::Equal, self.inputs[0], 0x5eed);
+        let never = self.falsehood();
         self.when(never, |this| {
             let place = this.place(None, true);
             let size = i64::from(this.shape(place).size);

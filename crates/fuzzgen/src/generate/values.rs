@@ -114,6 +114,13 @@ impl Generator<'_> {
         self.builder.ins().icmp(cond, number, other)
     }
 
+    /// A condition that does not hold, though no compiler can tell.
+    pub(super) fn falsehood(&mut self) -> Value {
+        self.builder
+            .ins()
+            .icmp_imm_u(IntCC::Equal, self.inputs[0], 0x5eed)
+    }
+
     /// A pointer-sized number below `count`, whose bound the pass may or may not see.
     pub(super) fn index(&mut self, count: u32) -> Value {
         let number = self.number();
