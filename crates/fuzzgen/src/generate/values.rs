@@ -86,7 +86,7 @@ impl Generator<'_> {
         }
     }
 
-    /// Sends `value` through a slot of its own, as an unoptimising frontend does with each variable.
+    /// Sends `value` through a slot of its own, as a simple frontend does with each variable.
     pub(super) fn spill(&mut self, value: Value) -> Value {
         let ty = self.type_of(value);
         let data = StackSlotData::new(StackSlotKind::ExplicitSlot, ty.bytes(), 0);
