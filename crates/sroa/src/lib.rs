@@ -56,6 +56,7 @@ mod lives;
 mod options;
 mod pass;
 mod plan;
+mod realign;
 mod remarks;
 mod report;
 mod rewrite;

@@ -7,6 +7,7 @@ use crate::frame::{self, Frame};
 use crate::graph::{Dominators, EdgeEditor, Graph};
 use crate::lives::Lives;
 use crate::plan::{self, Plan};
+use crate::realign;
 use crate::remarks::{self, Remarks};
 use crate::rewrite::{self, Rewriter};
 use crate::simplify::Simplifier;
@@ -214,6 +215,9 @@ impl Sroa {
             for &node in &uses.crowded_calls {
                 edges.isolate_successors(func, graph, node);
             }
+            return true;
+        }
+        if realign::run(func, uses, options, &mut report.stats) {
             return true;
         }
         let input = choices::Input {

@@ -105,6 +105,7 @@ named_enum! {
         ByteSwap = "byte-swap": "a value changed its byte order",
         SplitLoad = "split-load": "a wide load from memory was cut into fields",
         FoldAddress = "fold-address": "a comparison or difference of addresses became a constant",
+        Realign = "realign": "an address that is rounded up at run time became a fixed one",
         SelectAccess = "select-access": "an access through a chosen address became a `select`",
         BranchAccess = "branch-access": "an access through a chosen address became a branch",
         DeadStore = "dead-store": "a write to bytes that are never read was removed",

@@ -1,10 +1,11 @@
-//! The mechanism: Cranelift's inliner, and the two things that it leaves undone.
+//! The mechanism: Cranelift's inliner, and what it leaves undone.
 
 use super::body::Body;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::inline::{Inline, InlineCommand};
 use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
-use cranelift_codegen::ir::{Inst, Opcode, SourceLoc, Value};
+use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, SourceLoc, Value};
 use cranelift_codegen::traversals::Dfs;
 use cranelift_codegen::{Context, FxHashMap};
 use std::borrow::Cow;
@@ -53,6 +54,7 @@ pub fn apply(func: &mut Function, calls: Vec<(Inst, &Body)>) {
         bodies: calls.into_iter().collect(),
         inlined: Vec::new(),
     };
+    split_after_calls(func, &chosen);
     let mut ctx = Context::for_function(std::mem::replace(func, Function::new()));
     // It fails only for want of memory flags, and without alias regions there are too few kinds.
     ctx.inline(&mut chosen)
@@ -63,6 +65,28 @@ pub fn apply(func: &mut Function, calls: Vec<(Inst, &Body)>) {
         rename_symbols(func, inlined);
         copy_srclocs(func, inlined, end);
         end = inlined.first_inst;
+    }
+}
+
+/// Cranelift moves the rest of the block at each call, which is quadratic in a block of many.
+/// Going backwards, each instruction moves once.
+fn split_after_calls(func: &mut Function, chosen: &Chosen) {
+    let mut pos = FuncCursor::new(func);
+    while let Some(block) = pos.prev_block() {
+        let mut is_last_call = true;
+        while let Some(inst) = pos.prev_inst() {
+            if chosen.bodies.contains_key(&inst)
+                && !std::mem::take(&mut is_last_call)
+                && let Some(next) = pos.func.layout.next_inst(inst)
+            {
+                let rest = pos.func.dfg.make_block();
+                pos.func.layout.split_block(rest, next);
+                FuncCursor::new(pos.func)
+                    .at_bottom(block)
+                    .ins()
+                    .jump(rest, &[]);
+            }
+        }
     }
 }
 

@@ -86,6 +86,7 @@ pub struct SlotUse {
     /// Why the slot stays exactly as it is.
     pub kept: Option<Remark>,
     pub mentions: u32,
+    pub escapes: u32,
     /// The escape that best explains why the slot is in memory.
     pub escape: Option<Remark>,
     /// Some escape is neither a choice nor a store to another slot, so no round will undo it.
@@ -117,6 +118,14 @@ pub enum Fold {
     Nothing(Inst),
 }
 
+/// A `band` that takes the low bits of a fixed address, which are not known. It is an escape too.
+pub struct Mask {
+    pub inst: Inst,
+    pub slot: StackSlot,
+    pub offset: i64,
+    pub bits: i64,
+}
+
 #[derive(Default)]
 pub struct Uses {
     pub slots: PrimaryMap<StackSlot, SlotUse>,
@@ -127,6 +136,7 @@ pub struct Uses {
     /// The source and destination of each store of what was loaded from a slot to a slot.
     pub moves: Vec<(StackSlot, StackSlot)>,
     pub folds: Vec<Fold>,
+    pub masks: Vec<Mask>,
     /// Selects and block parameters that merge a fixed address with something else.
     pub choices: Vec<Value>,
     /// Offsets and lengths that hold a slot back for not being constant.
@@ -194,6 +204,7 @@ impl Uses {
                     if slot.escape.is_none() || for_good && !slot.escapes_for_good {
                         slot.escape = Some(access.remark());
                     }
+                    slot.escapes += 1;
                     slot.escapes_for_good |= for_good;
                     slot.is_handed_out |= access.reason != Reason::AddressChosen;
                     slot.reads = 0..slot.size;

@@ -3,9 +3,10 @@
 //! Any use of an address that is not known here is an escape, so a new opcode is safe.
 
 use super::fact::{Fact, Role};
-use super::{Access, Fold, Kind, NO_ACCESS, PARAM_OFFSET, Setting, SlotUse, Uses};
+use super::{Access, Fold, Kind, Mask, NO_ACCESS, PARAM_OFFSET, Setting, SlotUse, Uses};
 use crate::constant::{self, fold_binary, fold_unary, sign_extend};
 use crate::graph::{Edge, Graph, Node};
+use crate::realign::LARGEST_MASK;
 use crate::rewrite::has_effects;
 use crate::{Reason, Remark};
 use core::ops::Range;
@@ -63,6 +64,7 @@ impl Scan<'_> {
         uses.others.clear();
         uses.moves.clear();
         uses.folds.clear();
+        uses.masks.clear();
         uses.choices.clear();
         uses.unknowns.clear();
         uses.crowded_calls.clear();
@@ -368,12 +370,21 @@ impl Scan<'_> {
                 return self.fold(inst, sign_extend(x.wrapping_sub(y), pointer));
             }
             (Opcode::Band, ..) => {
-                if let (Fact::Exact(slot, offset), Fact::Const(mask)) = (x, y)
+                if let (Fact::Exact(slot, offset), Fact::Const(bits)) = (x, y)
                     && let Some(data) = self.func.sized_stack_slots.get(slot)
-                    // Cranelift aligns no slot further than it aligns the frame.
-                    && (0..1 << data.align_shift.min(3)).contains(&mask)
                 {
-                    return self.fold(inst, offset & mask);
+                    // Cranelift aligns no slot further than it aligns the frame.
+                    if (0..1 << data.align_shift.min(3)).contains(&bits) {
+                        return self.fold(inst, offset & bits);
+                    }
+                    if (1..=LARGEST_MASK).contains(&bits) && bits & (bits + 1) == 0 {
+                        self.uses.masks.push(Mask {
+                            inst,
+                            slot,
+                            offset,
+                            bits,
+                        });
+                    }
                 }
             }
             _ => {}

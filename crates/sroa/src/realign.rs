@@ -1,0 +1,41 @@
+//! A frontend that wants more alignment than the frame has takes a larger slot, and rounds its
+//! address up at run time. If nothing else ever sees the address, it may as well be round already.
+
+use crate::uses::Uses;
+use crate::{Options, Reason, Stats, Transform};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, InstBuilder, StackSlot};
+
+/// No mask of more bits than a page has is taken for an alignment.
+pub const LARGEST_MASK: i64 = 4095;
+/// No access needs more than 16 bytes of alignment.
+const USEFUL_ALIGN_SHIFT: u32 = 4;
+
+/// Tells whether any mask became a constant.
+pub fn run(func: &mut Function, uses: &Uses, options: &Options, stats: &mut Stats) -> bool {
+    let mut masks = SecondaryMap::<StackSlot, u32>::new();
+    for mask in &uses.masks {
+        masks[mask.slot] += 1;
+    }
+    let mut changed = false;
+    for mask in &uses.masks {
+        let slot = &uses.slots[mask.slot];
+        // With no run-time offset, the mask is a look at the address for its own sake.
+        if masks[mask.slot] != slot.escapes
+            || slot
+                .lend
+                .is_none_or(|lend| lend.reason != Reason::RunTimeOffset)
+            || options.keeps(mask.slot, slot).is_some()
+        {
+            continue;
+        }
+        stats.record(Transform::Realign);
+        let align_shift = &mut func.sized_stack_slots[mask.slot].align_shift;
+        *align_shift = (*align_shift).max(mask.bits.count_ones().min(USEFUL_ALIGN_SHIFT) as u8);
+        let pointer = func.dfg.ctrl_typevar(mask.inst);
+        func.replace(mask.inst)
+            .iconst(pointer, mask.offset & mask.bits);
+        changed = true;
+    }
+    changed
+}
