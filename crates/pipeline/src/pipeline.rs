@@ -3,7 +3,8 @@
 use crate::CallReport;
 use crate::inline::{self, Entry, Library, WithLibrary};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, UserFuncName};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, Context};
 use cranelift_sroa::inlining::Stage;
@@ -29,7 +30,7 @@ pub struct Pipeline {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// What SROA did.
+    /// What SROA did. After the function's own slots, it lists those of inlined callees that stay.
     pub report: Report,
     /// What the inliner decided, if `Options::remarks` is set.
     pub calls: Vec<CallReport>,
@@ -191,10 +192,11 @@ impl Pipeline {
         }
         pass.run_stage(func, isa, callees, Stage::Last, &mut report);
 
-        report.slots.truncate(own_slots);
+        let is_own = |slot: StackSlot| slot.index() < own_slots;
         report
-            .pieces
-            .retain(|piece| (piece.slot.as_u32() as usize) < own_slots);
+            .slots
+            .retain(|slot| is_own(slot.slot) || slot.remark.is_some());
+        report.pieces.retain(|piece| is_own(piece.slot));
         if !pass.options.remarks {
             calls = Vec::new();
         }

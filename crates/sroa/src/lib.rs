@@ -49,6 +49,7 @@ mod budget;
 mod callees;
 mod choices;
 mod constant;
+mod finish;
 mod forward;
 mod frame;
 mod graph;

@@ -2,6 +2,7 @@
 
 use crate::choices::{self, Choices};
 use crate::constant;
+use crate::finish;
 use crate::forward::{self, Forwarder};
 use crate::frame::{self, Frame};
 use crate::graph::{Dominators, EdgeEditor, Graph};
@@ -13,7 +14,7 @@ use crate::rewrite::{self, Rewriter};
 use crate::simplify::Simplifier;
 use crate::target::Target;
 use crate::uses::{Setting, Uses};
-use crate::{Callees, Fate, Options, Reason, Remark, Report, Transform};
+use crate::{Callees, Fate, Options, Reason, Remark, Report, Stats, Transform};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, MemFlags};
@@ -115,7 +116,10 @@ impl Sroa {
                 remarks::note_overrun(&self.uses, &mut report.slots)
             }
             Ok(()) if stage == Stage::Early => frame::release_unused(func, &self.uses, &self.plan),
-            Ok(()) => self.pack_frame(func, report),
+            Ok(()) => {
+                self.pack_frame(func, report);
+                self.finish(func, setting.target, stage, &mut report.stats);
+            }
             Err(remark) => {
                 for slot in &mut report.slots {
                     slot.remark = Some(remark);
@@ -321,6 +325,24 @@ impl Sroa {
         };
         plan.has_work
             && (plan.frees_slots || self.choices.is_held || uses.unknowns.iter().any(now_constant))
+    }
+
+    /// A function in which nothing was promoted is left as it came.
+    fn finish(&self, func: &mut Function, target: Target, stage: Stage, stats: &mut Stats) {
+        let has_promoted = [
+            Transform::Load,
+            Transform::Store,
+            Transform::Copy,
+            Transform::DeadStore,
+        ]
+        .iter()
+        .any(|&t| stats.count(t) > 0);
+        if (has_promoted || stage == Stage::Last) && !self.options.promote_only {
+            finish::expand_short_copies(func, target, &self.uses, &self.plan, stats);
+            if !self.uses.names_blocks {
+                finish::expand_small_tables(func, &self.graph, stats);
+            }
+        }
     }
 
     fn pack_frame(&mut self, func: &mut Function, report: &mut Report) {

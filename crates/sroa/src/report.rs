@@ -114,6 +114,8 @@ named_enum! {
         PartialEscape = "partial-escape": "a slot is in registers until its address escapes",
         WriteBack = "write-back": "a partition was stored for someone else to see",
         ReadBack = "read-back": "a partition was loaded after someone else wrote it",
+        ShortCopy = "short-copy": "a short copy that stays in memory became loads and stores",
+        SmallTable = "small-table": "a `br_table` of a few entries became comparisons",
         ShrinkSlot = "shrink-slot": "a slot shrank to the bytes in use",
         ShareSlot = "share-slot": "a slot shares the space of another",
     }

@@ -47,6 +47,11 @@ pub fn int_type(bytes: u32) -> Type {
     }
 }
 
+/// Whether `ty` is one with which frontends move bytes of any meaning.
+pub fn is_raw(ty: Type) -> bool {
+    ty.is_int() || ty == types::I8X16
+}
+
 /// Whether `ty` fills a vector register.
 pub fn is_full_vector(ty: Type) -> bool {
     ty.is_vector() && ty.bytes() == 16

@@ -44,6 +44,18 @@ pub enum CallDecision {
 }
 
 impl CallDecision {
+    /// Every variant.
+    pub const ALL: &[Self] = &[
+        Self::Inlined,
+        Self::TooCostly,
+        Self::CodeGrowth,
+        Self::FrameGrowth,
+        Self::Recursive,
+        Self::Replaceable,
+        Self::ReturnsTwice,
+        Self::Unsupported,
+    ];
+
     /// A short name for tables and JSON.
     pub fn name(self) -> &'static str {
         match self {

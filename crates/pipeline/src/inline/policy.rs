@@ -8,14 +8,14 @@ use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Opcode};
 use cranelift_sroa::inlining::{Argument, CallSite, CallSites, fold_inst, taken_edge};
 
 /// No larger function is kept for inlining.
-pub const LARGEST_BODY: u32 = 500;
+pub const LARGEST_BODY: u32 = 300;
 /// A call, beside its arguments and results: the registers that it clobbers, and the jump.
 const CALL: u32 = 4;
 /// A call that is rarer than this is inlined only if that makes the code smaller.
 const COLD: f32 = 1.0 / 32.0;
 /// A call that is more frequent than this is in a loop.
 const HOT: f32 = 1.0;
-const WARM_THRESHOLD: u32 = 24;
+const WARM_THRESHOLD: u32 = 27;
 const HOT_THRESHOLD: u32 = 100;
 /// A promoted access is worth more than its own instruction: the backend sees through it.
 const ACCESS_BONUS: u32 = 3;
@@ -25,13 +25,6 @@ const CODE_ALLOWANCE: u32 = 1500;
 const FRAME_ALLOWANCE: u64 = 1024;
 /// The same for one that calls itself, and pays at every level.
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
-
-fn tune(name: &str, default: u32) -> u32 {
-    std::env::var(name)
-        .ok()
-        .and_then(|v| v.parse().ok())
-        .unwrap_or(default)
-}
 
 fn weight(func: &Function, inst: Inst) -> u32 {
     use Opcode::*;
@@ -163,8 +156,8 @@ fn assess<'a>(func: &Function, site: &CallSite, library: &'a Library) -> Option<
     savings += promoted;
     let threshold = match site.frequency {
         ..COLD => 0,
-        ..=HOT => tune("WARM", WARM_THRESHOLD) + tune("BONUS", ACCESS_BONUS) * promoted,
-        _ => tune("HOT", HOT_THRESHOLD) + tune("BONUS", ACCESS_BONUS) * promoted,
+        ..=HOT => WARM_THRESHOLD + ACCESS_BONUS * promoted,
+        _ => HOT_THRESHOLD + ACCESS_BONUS * promoted,
     };
     let decision = match body {
         Err(reason) => reason,

@@ -4,6 +4,7 @@
 //! that is only copied takes the shape of its neighbours.
 
 use super::{Input, Plan};
+use crate::target::is_raw;
 use crate::uses::fact::{Fact, Role};
 use crate::uses::{Access, Kind, NO_ACCESS};
 use alloc::vec::Vec;
@@ -144,7 +145,7 @@ impl Shapes {
 
 /// Whether a load or store does not care how its bytes are cut.
 fn is_untyped(Input { func, uses, .. }: Input, access: &Access) -> bool {
-    access.ty.is_int()
+    is_raw(access.ty)
         && matches!(
             uses.fact(func, access.value),
             Fact::Const(_)

@@ -174,6 +174,12 @@ impl Rewriter<'_> {
         {
             return ty;
         }
+        if let [piece @ Piece { len: 16, .. }] = *ahead
+            && self.target.has_lanes
+            && matches!(piece.source, Source::Memory(_) | Source::Fill(_))
+        {
+            return types::I8X16;
+        }
         // Do not cut a value in two that the next store can take whole.
         let mut room = total_len(ahead).min(8);
         for (position, piece) in positioned(ahead).skip(1) {

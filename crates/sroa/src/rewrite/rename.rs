@@ -6,6 +6,7 @@ use super::content::{append, append_slice, slice};
 use crate::Transform;
 use crate::graph::Node;
 use crate::plan::{Home, Part, Parts};
+use crate::target::is_raw;
 use crate::uses::fact::Role;
 use crate::uses::{Access, Kind, overlap};
 use core::ops::Range;
@@ -182,7 +183,7 @@ impl Rewriter<'_> {
         let first = &self.plan.parts[parts.iter().next()?];
         if self.uses.role(value) != Some(Role::Moved)
             || (first.carrier, &first.bytes) == (ty, &store.bytes())
-            || !(ty.is_int() && store.is_plain && self.scratch.pending[value].is_empty())
+            || !(is_raw(ty) && store.is_plain && self.scratch.pending[value].is_empty())
         {
             return None;
         }

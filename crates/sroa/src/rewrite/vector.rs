@@ -65,6 +65,19 @@ impl Rewriter<'_> {
     /// `pieces` as a full vector: what is not in place in one of their vectors is inserted.
     pub(super) fn vector(&mut self, pieces: &[Piece], ty: Type, order: Endianness) -> Value {
         self.record(Transform::Lanes);
+        if let [
+            Piece {
+                source: Source::Fill(_),
+                len: 16,
+                ..
+            },
+        ] = *pieces
+            && self.target.can_reshape(order)
+        {
+            let byte = self.assemble(&slice(pieces, 0, 1), types::I8, order);
+            let bytes = self.pos.ins().splat(types::I8X16, byte);
+            return self.cast(bytes, ty);
+        }
         let reshape = self.target.can_reshape(order);
         let in_place = positioned(pieces).filter(|&(position, piece)| {
             let from = self.source_type(piece.source);

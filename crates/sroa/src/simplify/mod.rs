@@ -3,7 +3,7 @@
 //!
 //! It leaves dead code, and slots of its own, for the next run of the pass.
 
-mod branches;
+pub mod branches;
 mod fold;
 mod thread;
 

@@ -160,6 +160,9 @@ impl Scan<'_> {
         {
             self.uses.facts[result] = to;
         }
+        if let (Known::Copy, Fact::Const(len @ 1..=0xffff_ffff)) = (known, len) {
+            self.uses.copies.push((inst, len as u32));
+        }
         if to.slot().is_none() && from.slot().is_none() {
             return;
         }

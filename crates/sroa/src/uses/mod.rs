@@ -137,6 +137,8 @@ pub struct Uses {
     pub moves: Vec<(StackSlot, StackSlot)>,
     pub folds: Vec<Fold>,
     pub masks: Vec<Mask>,
+    /// Calls of `memcpy` and `memmove` of constant length, whatever they copy.
+    pub copies: Vec<(Inst, u32)>,
     /// Selects and block parameters that merge a fixed address with something else.
     pub choices: Vec<Value>,
     /// Offsets and lengths that hold a slot back for not being constant.

@@ -64,6 +64,7 @@ impl Scan<'_> {
         uses.others.clear();
         uses.moves.clear();
         uses.folds.clear();
+        uses.copies.clear();
         uses.masks.clear();
         uses.choices.clear();
         uses.unknowns.clear();
