@@ -19,17 +19,6 @@ const BATCH: u64 = 200;
 /// A campaign stops early after this many failures.
 const MAX_FAILURES: usize = 50;
 
-const DECISIONS: [CallDecision; 8] = [
-    CallDecision::Inlined,
-    CallDecision::TooCostly,
-    CallDecision::CodeGrowth,
-    CallDecision::FrameGrowth,
-    CallDecision::Recursive,
-    CallDecision::Replaceable,
-    CallDecision::ReturnsTwice,
-    CallDecision::Unsupported,
-];
-
 /// Compare random programs with and without the pass.
 #[derive(clap::Args)]
 pub struct Options {
@@ -201,6 +190,8 @@ pub fn print_coverage(tally: &Tally, with_calls: bool) {
     });
     print("refusal", Reason::ALL, |it| (it.name(), tally.refusals(it)));
     if with_calls {
-        print("call", &DECISIONS, |it| (it.name(), tally.decisions(it)));
+        print("call", CallDecision::ALL, |it| {
+            (it.name(), tally.decisions(it))
+        });
     }
 }
