@@ -23,7 +23,7 @@ enum Class {
 
 struct Shape<'a> {
     marks: &'a [Marks],
-    types: &'a [Type],
+    types: &'a [Vote],
     /// Holds for every byte.
     always: Marks,
     debugging: bool,
@@ -89,7 +89,7 @@ impl Shape<'_> {
     /// The first partition of `bytes`, which no boundary cuts: its length and carrier.
     fn carrier(&self, bytes: Range<u32>) -> (u32, Type) {
         let start = bytes.start as usize;
-        let (room, own) = (bytes.end - bytes.start, self.types[start]);
+        let (room, own) = (bytes.end - bytes.start, self.types[start].ty);
         if room >= 16 {
             // A label cannot follow a pair of registers.
             if own.bytes() == 16 && (own.is_vector() || own == types::F128 && !self.debugging) {

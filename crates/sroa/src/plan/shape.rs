@@ -10,7 +10,7 @@ use crate::uses::{Access, Kind, NO_ACCESS};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{StackSlot, Type, types};
+use cranelift_codegen::ir::{StackSlot, Type};
 
 /// Facts about a byte, and about the boundary just before it.
 pub type Marks = u16;
@@ -45,12 +45,30 @@ const BACKWARDS: Marks = BOTH_WAYS | LOAD_STARTS | LOAD_ENDS | LOAD_SPANS | WORD
 /// Copies are in program order, so one sweep each way serves all but those in loops.
 const SWEEPS: usize = 2;
 
+/// The widest type with which a slot itself is accessed at one offset; the commonest of several.
+#[derive(Clone, Copy, Default)]
+pub struct Vote {
+    pub ty: Type,
+    lead: u16,
+}
+
+impl Vote {
+    fn cast(&mut self, ty: Type) {
+        if ty == self.ty {
+            self.lead = self.lead.saturating_add(1);
+        } else if ty.bytes() == self.ty.bytes() && self.lead > 0 {
+            self.lead -= 1;
+        } else if ty.bytes() >= self.ty.bytes() {
+            *self = Self { ty, lead: 1 };
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Shapes {
     starts: SecondaryMap<StackSlot, u32>,
     marks: Vec<Marks>,
-    /// The widest type with which the slot itself is accessed at each offset.
-    types: Vec<Type>,
+    types: Vec<Vote>,
     /// Source, destination and length, as places in `marks`.
     copies: Vec<(usize, usize, usize)>,
 }
@@ -67,10 +85,10 @@ impl Shapes {
         // One more for the boundary at the end.
         let len = self.marks.len() + size as usize + 1;
         self.marks.resize(len, 0);
-        self.types.resize(len, types::INVALID);
+        self.types.resize(len, Vote::default());
     }
 
-    pub fn of(&self, slot: StackSlot, size: u32) -> (&[Marks], &[Type]) {
+    pub fn of(&self, slot: StackSlot, size: u32) -> (&[Marks], &[Vote]) {
         let range = self.places(slot, 0..size);
         (&self.marks[range.clone()], &self.types[range])
     }
@@ -95,10 +113,7 @@ impl Shapes {
             INT
         };
         let vector = if ty.is_vector() { VECTOR_SPANS } else { 0 };
-        let widest = &mut self.types[places.start];
-        if ty.bytes() > widest.bytes() {
-            *widest = ty;
-        }
+        self.types[places.start].cast(ty);
         if is_load {
             let edges = [LOAD_STARTS, LOAD_SPANS | vector, LOAD_ENDS];
             self.mark(places, READ | LOADED | class, edges);
