@@ -7,3 +7,7 @@ struct Embedding;
 #[cfg(doctest)]
 #[doc = include_str!("../../sroa/README.md")]
 struct PassReadme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
