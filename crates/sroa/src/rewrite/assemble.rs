@@ -13,7 +13,10 @@ impl Rewriter<'_> {
     /// What a load of `ty` in `order` gives from `pieces`. If they are shorter than `ty`, the
     /// rest of the value may be anything.
     pub(super) fn assemble(&mut self, pieces: &[Piece], ty: Type, order: Endianness) -> Value {
-        let pieces: Pieces = pieces.iter().map(|&piece| self.unpacked(piece)).collect();
+        let mut pieces = Pieces::from_slice(pieces);
+        for piece in &mut pieces {
+            *piece = self.unpacked(*piece);
+        }
         let pieces = &pieces[..];
         if let [piece] = *pieces
             && piece.offset == 0

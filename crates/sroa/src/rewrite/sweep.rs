@@ -54,7 +54,7 @@ impl Rewriter<'_> {
     }
 
     /// Notes that `inst` goes unless its result is used, or marks what it uses.
-    #[inline]
+    #[inline(always)]
     fn classify(&mut self, inst: Inst) {
         let dfg = &self.pos.func.dfg;
         let data = &dfg.insts[inst];

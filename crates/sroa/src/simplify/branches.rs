@@ -57,7 +57,9 @@ fn two_ways(dfg: &DataFlowGraph, branch: Inst, mut value: Value) -> Option<(Valu
     let mut chain = SmallVec::<[Inst; DEPTH]>::new();
     let mut best = None;
     while let Some(inst) = dfg.value_def(value).inst().filter(|_| chain.len() < DEPTH) {
-        let outcomes = match (dfg.insts[inst].opcode(), dfg.inst_args(inst)) {
+        let data = &dfg.insts[inst];
+        let args = data.arguments(&dfg.value_lists);
+        let outcomes = match (data.opcode(), args) {
             (Opcode::Select, &[condition, x, y]) => literal(dfg, x)
                 .zip(literal(dfg, y))
                 .map(|(x, y)| (condition, [x, y])),
@@ -66,6 +68,7 @@ fn two_ways(dfg: &DataFlowGraph, branch: Inst, mut value: Value) -> Option<(Valu
             {
                 Some((value, [1, 0]))
             }
+            (opcode, _) if opcode.can_load() || opcode.is_call() => break,
             _ => None,
         };
         if let Some((condition, outcomes)) = outcomes {
@@ -75,10 +78,7 @@ fn two_ways(dfg: &DataFlowGraph, branch: Inst, mut value: Value) -> Option<(Valu
             };
             best = Some((condition, [then, other]));
         }
-        let mut unknown = dfg
-            .inst_args(inst)
-            .iter()
-            .filter(|&&arg| literal(dfg, arg).is_none());
+        let mut unknown = args.iter().filter(|&&arg| literal(dfg, arg).is_none());
         let (Some(&arg), None) = (unknown.next(), unknown.next()) else {
             break;
         };

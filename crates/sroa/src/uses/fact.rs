@@ -66,6 +66,7 @@ impl Fact {
     /// This address plus a constant.
     pub fn plus(self, delta: i64, pointer: Type) -> Self {
         match self {
+            Self::Exact(..) if delta == 0 => self,
             Self::Exact(slot, offset) => {
                 Self::Exact(slot, sign_extend(offset.wrapping_add(delta), pointer))
             }

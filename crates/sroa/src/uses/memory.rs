@@ -105,7 +105,7 @@ impl Scan<'_> {
     }
 
     /// Records a load or store of a slot, and gives the access if its offset is fixed.
-    #[inline]
+    #[inline(always)]
     fn typed(
         &mut self,
         inst: Inst,

@@ -113,7 +113,10 @@ impl Scan<'_> {
             }
             self.read_back_after_try_call();
         }
-        for inst in self.func.layout.block_insts(block) {
+        // Unlike `block_insts`, this is inlined.
+        let mut next = self.func.layout.first_inst(block);
+        while let Some(inst) = next {
+            next = self.func.layout.next_inst(inst);
             self.inst(inst);
         }
         self.uses.by_node[node] = start..self.uses.accesses.len() as u32;
@@ -183,7 +186,7 @@ impl Scan<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn inst(&mut self, inst: Inst) {
         use InstructionData as Data;
         let dfg = &self.func.dfg;
@@ -267,7 +270,7 @@ impl Scan<'_> {
     }
 
     /// As `define`, for an instruction that may have effects, or more results or none.
-    #[inline]
+    #[inline(always)]
     fn compute(&mut self, inst: Inst, opcode: Opcode, fact: Fact) {
         match *self.func.dfg.inst_results(inst) {
             [result] if !has_effects(opcode) => return self.define(inst, result, fact),
