@@ -1,21 +1,36 @@
 //! A frontend that wants more alignment than the frame has takes a larger slot, and rounds its
 //! address up at run time. If nothing else ever sees the address, it may as well be round already.
 
-use crate::uses::Uses;
+use crate::uses::{Kind, Uses};
 use crate::{Options, Reason, Stats, Transform};
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Function, InstBuilder, StackSlot};
 
 /// No mask of more bits than a page has is taken for an alignment.
 pub const LARGEST_MASK: i64 = 4095;
-/// No access needs more than 16 bytes of alignment.
+/// No access in CLIF needs more than 16 bytes of alignment.
 const USEFUL_ALIGN_SHIFT: u32 = 4;
+/// The frame of every target is aligned to 8 bytes, and that of s390x to no more.
+const CERTAIN_ALIGN_SHIFT: u32 = 3;
 
 /// Tells whether any mask became a constant.
 pub fn run(func: &mut Function, uses: &Uses, options: &Options, stats: &mut Stats) -> bool {
+    if uses.masks.is_empty() {
+        return false;
+    }
+    let mut lent = EntitySet::new();
+    for access in &uses.accesses {
+        if matches!(access.kind, Kind::LendRead | Kind::LendWrite)
+            && access.reason == Reason::LentToCall
+        {
+            lent.extend(access.slot.expand());
+        }
+    }
     let mut masks = SecondaryMap::<StackSlot, u32>::new();
     for mask in &uses.masks {
-        masks[mask.slot] += 1;
+        // A callee from another compiler may need more alignment than the frame has.
+        let is_needed = mask.bits >> CERTAIN_ALIGN_SHIFT != 0 && lent.contains(mask.slot);
+        masks[mask.slot] += u32::from(!is_needed);
     }
     let mut changed = false;
     for mask in &uses.masks {
