@@ -164,13 +164,22 @@ impl Pipeline {
         embedder: &dyn Callees,
         library: &Library,
     ) -> (Outcome, Entry) {
-        let (pass, callees) = (&mut self.pass, &WithLibrary { embedder, library });
+        let pass = &mut self.pass;
+        let callees = &WithLibrary {
+            embedder,
+            library,
+            summaries: true,
+        };
         let own_slots = func.sized_stack_slots.len();
         let mut report = pass.begin(func);
 
         // First only what is promoted whole: the slots that calls take may soon be as well.
         let partial_escape = std::mem::replace(&mut pass.options.partial_escape, false);
-        pass.run_stage(func, isa, embedder, Stage::Early, &mut report);
+        let unsummarised = &WithLibrary {
+            summaries: false,
+            ..*callees
+        };
+        pass.run_stage(func, isa, unsummarised, Stage::Early, &mut report);
         pass.options.partial_escape = partial_escape;
 
         let sites = pass.call_sites(func, isa, callees);

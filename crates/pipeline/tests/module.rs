@@ -1,16 +1,17 @@
 //! `SroaModule` around the modules that Cranelift ships.
 
+mod support;
+
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{StackSlot, UserStackMapEntry, types};
 use cranelift_codegen::settings::{self, Flags};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{
-    DataDescription, FuncId, Linkage, Module, ModuleError, default_libcall_names,
-};
+use cranelift_module::{DataDescription, FuncId, Linkage, Module, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use cranelift_sroa_pipeline::SroaModule;
 use cranelift_sroa_pipeline::sroa::{PointerUse, Reason, Summary};
+use support::{call, define, parse, slot_bytes};
 
 const LOCAL: &str = "
     function %local(i64) -> i64 {
@@ -58,16 +59,6 @@ fn object() -> ObjectModule {
     ObjectModule::new(ObjectBuilder::new(isa, "test", default_libcall_names()).unwrap())
 }
 
-/// Parses a function, in the calling convention of `module` throughout.
-fn parse(module: &impl Module, text: &str) -> Context {
-    let mut func = cranelift_reader::parse_functions(text).unwrap().remove(0);
-    func.signature.call_conv = module.isa().default_call_conv();
-    for signature in func.dfg.signatures.values_mut() {
-        signature.call_conv = module.isa().default_call_conv();
-    }
-    Context::for_function(func)
-}
-
 /// Declares the `callees` of a function in order, which makes them `u0:0`, `u0:1` and so on.
 fn declare(module: &mut impl Module, ctx: &Context, callees: &[(&str, Linkage)]) -> Vec<FuncId> {
     let dfg = &ctx.func.dfg;
@@ -78,25 +69,6 @@ fn declare(module: &mut impl Module, ctx: &Context, callees: &[(&str, Linkage)])
             module.declare_function(name, linkage, signature).unwrap()
         })
         .collect()
-}
-
-fn define(module: &mut impl Module, ctx: &mut Context) -> Result<FuncId, Box<ModuleError>> {
-    let id = module.declare_anonymous_function(&ctx.func.signature)?;
-    module.define_function(id, ctx)?;
-    Ok(id)
-}
-
-fn call(module: &mut JITModule, id: FuncId, argument: i64) -> i64 {
-    module.finalize_definitions().unwrap();
-    let code = module.get_finalized_function(id);
-    // SAFETY: every function that the tests call has this signature.
-    let code: extern "C" fn(i64) -> i64 = unsafe { std::mem::transmute(code) };
-    code(argument)
-}
-
-fn slot_bytes(ctx: &Context) -> u32 {
-    let slots = ctx.func.sized_stack_slots.values();
-    slots.map(|slot| slot.size).sum()
 }
 
 /// Why the first slot of the latest definition stayed in memory.

@@ -8,7 +8,7 @@ use crate::{Callees, PointerUse, Reason, Sroa, Summary};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{Function, Inst, StackSlot};
+use cranelift_codegen::ir::{Function, Inst, Opcode, StackSlot};
 use cranelift_codegen::isa::TargetIsa;
 
 /// An escape that is rarer than this leaves a slot in registers where it matters.
@@ -33,6 +33,9 @@ pub struct Profile {
 pub struct CallSites {
     /// Its reachable direct calls, other than those of the C library's memory functions.
     pub calls: Vec<CallSite>,
+    /// It names a block, which must then stay whole, or switches stacks, which Cranelift's inliner
+    /// takes for a call that it does not know.
+    pub is_rigid: bool,
     /// It makes a call that may return twice.
     pub returns_twice: bool,
 }
@@ -207,8 +210,10 @@ impl Sroa {
             frequency: frequencies.of(node),
             args: func.dfg.inst_args(inst).iter().map(argument).collect(),
         });
+        let is_switch = |&inst: &Inst| func.dfg.insts[inst].opcode() == Opcode::StackSwitch;
         CallSites {
             calls: calls.collect(),
+            is_rigid: uses.names_blocks || uses.others.iter().any(is_switch),
             returns_twice: uses.returns_twice.is_some(),
         }
     }

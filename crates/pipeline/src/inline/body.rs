@@ -16,6 +16,8 @@ use cranelift_sroa::inlining::without_promises;
 
 pub struct Body {
     pub func: Function,
+    /// See [`bulk`](super::policy::bulk).
+    pub bulk: u32,
     pub frame_bytes: u64,
     /// It has a tail call, so it can replace only a tail call.
     pub has_tail_call: bool,
@@ -67,18 +69,20 @@ impl Body {
             }
         }
         let func = copier.func;
-        let frame_bytes = func
-            .sized_stack_slots
-            .values()
-            .map(|data| u64::from(data.size))
-            .sum();
         Some(Self {
+            bulk: super::policy::bulk(&func),
+            frame_bytes: func.sized_stack_slots.values().map(frame_bytes).sum(),
             func,
-            frame_bytes,
             has_tail_call,
             fits_try_call,
         })
     }
+}
+
+/// A slot that asks for more than the usual alignment may be put after as much padding.
+fn frame_bytes(slot: &StackSlotData) -> u64 {
+    let align = 1u64 << slot.align_shift.min(32);
+    u64::from(slot.size) + align.saturating_sub(16)
 }
 
 fn needs_own_frame(func: &Function, data: &InstructionData) -> bool {

@@ -39,7 +39,7 @@ pub enum CallDecision {
     Replaceable,
     /// The caller or the callee makes a call that may return twice.
     ReturnsTwice,
-    /// The callee depends on having a frame of its own, or does not match the call.
+    /// The callee needs its own frame or does not match the call, or the caller cannot take it.
     Unsupported,
 }
 

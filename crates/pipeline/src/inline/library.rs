@@ -2,6 +2,7 @@
 
 use super::CallDecision;
 use super::body::Body;
+use super::policy::{self, LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST};
 use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Signature, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
@@ -9,8 +10,10 @@ use cranelift_sroa::inlining::Profile;
 use cranelift_sroa::{Callee, Callees, Options};
 use std::collections::VecDeque;
 
-/// Past so many instructions and functions, the oldest are forgotten.
+/// Past so many instructions, the oldest functions are forgotten.
 const CAPACITY: usize = 1 << 19;
+/// What a function counts for beside its instructions, so that tiny ones are bounded too.
+const OVERHEAD: usize = 8;
 
 /// The name under which `callee` would be defined.
 pub fn callee_name(func: &Function, callee: FuncRef) -> Option<UserFuncName> {
@@ -29,20 +32,21 @@ pub struct Entry {
     pub profile: Profile,
     pub size: u32,
     /// Or why it is never inlined.
-    pub body: Result<Body, CallDecision>,
+    pub body: Result<Box<Body>, CallDecision>,
 }
 
 impl Entry {
     pub fn new(func: &Function, isa: &dyn TargetIsa, profile: Profile, options: &Options) -> Self {
-        let size = super::policy::size(func);
+        let size = policy::size(func);
         let body = if profile.returns_twice {
             Err(CallDecision::ReturnsTwice)
         } else if profile.overruns {
             Err(CallDecision::Unsupported)
-        } else if size > super::policy::LARGEST_BODY {
+        } else if size > LARGEST_BODY || policy::bulk(func) > LARGEST_BULK {
             Err(CallDecision::TooCostly)
         } else {
-            Body::new(func, isa, options).ok_or(CallDecision::Unsupported)
+            let body = Body::new(func, isa, options);
+            body.map(Box::new).ok_or(CallDecision::Unsupported)
         };
         Self {
             signature: func.signature.clone(),
@@ -53,10 +57,8 @@ impl Entry {
     }
 
     fn weight(&self) -> usize {
-        1 + self
-            .body
-            .as_ref()
-            .map_or(0, |body| body.func.dfg.num_insts())
+        let bulk = self.body.as_ref().map_or(0, |body| body.bulk as usize);
+        OVERHEAD + self.signature.params.len() / OPERANDS_PER_INST + bulk
     }
 }
 
@@ -109,10 +111,13 @@ impl Library {
     }
 }
 
-/// The embedder's facts, and the summaries of the library.
+/// The embedder's facts, and those of the library.
+#[derive(Clone, Copy)]
 pub struct WithLibrary<'a> {
     pub embedder: &'a dyn Callees,
     pub library: &'a Library,
+    /// Whether to tell the library's summaries, or only which functions it has.
+    pub summaries: bool,
 }
 
 impl Callees for WithLibrary<'_> {
@@ -120,9 +125,8 @@ impl Callees for WithLibrary<'_> {
         let mut known = self.embedder.describe(func, callee);
         if let Some(entry) = self.library.resolve(func, callee) {
             known.defined = true;
-            known.summary = known
-                .summary
-                .or(entry.ok().map(|entry| &entry.profile.summary));
+            let entry = entry.ok().filter(|_| self.summaries);
+            known.summary = known.summary.or(entry.map(|entry| &entry.profile.summary));
         }
         known
     }

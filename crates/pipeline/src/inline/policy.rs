@@ -9,6 +9,10 @@ use cranelift_sroa::inlining::{Argument, CallSite, CallSites, fold_inst, taken_e
 
 /// No larger function is kept for inlining.
 pub const LARGEST_BODY: u32 = 300;
+/// The same for all that a function holds, with the instructions that cost nothing.
+pub const LARGEST_BULK: u32 = 8 * LARGEST_BODY;
+/// So many operands, edges or parameters take the memory of one instruction.
+pub const OPERANDS_PER_INST: usize = 8;
 /// A call, beside its arguments and results: the registers that it clobbers, and the jump.
 const CALL: u32 = 4;
 /// A call that is rarer than this is inlined only if that makes the code smaller.
@@ -50,6 +54,20 @@ pub fn size(func: &Function) -> u32 {
         .blocks()
         .flat_map(|block| func.layout.block_insts(block));
     insts.fold(0, |sum, inst| sum.saturating_add(weight(func, inst)))
+}
+
+/// What `func` takes of the compiler's memory and time, in instructions.
+pub fn bulk(func: &Function) -> u32 {
+    let dfg = &func.dfg;
+    let mut bulk = 0;
+    for block in func.layout.blocks() {
+        bulk += dfg.num_block_params(block) / OPERANDS_PER_INST;
+        for inst in func.layout.block_insts(block) {
+            let edges = dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+            bulk += 1 + (dfg.inst_values(inst).count() + edges.len()) / OPERANDS_PER_INST;
+        }
+    }
+    bulk.try_into().unwrap_or(u32::MAX)
 }
 
 /// The size of what is left of `body` once its constant arguments are folded.
@@ -117,7 +135,7 @@ fn fitting_body<'a>(
     call: Inst,
     entry: &'a Entry,
 ) -> Result<&'a Body, CallDecision> {
-    let body = entry.body.as_ref().map_err(|&reason| reason)?;
+    let body = entry.body.as_deref().map_err(|&reason| reason)?;
     let fits = match func.dfg.insts[call].opcode() {
         Opcode::ReturnCall => true,
         Opcode::TryCall => body.fits_try_call,
@@ -212,9 +230,11 @@ pub fn decide<'a>(
     for call in best_first {
         let Some(body) = call.body else { continue };
         // Each takes something, or calls that only break even could multiply without end.
-        let growth = call.growth().max(call.report.cost / 4);
+        let growth = call.growth().max(call.report.cost / 4).max(body.bulk / 32);
         if sites.returns_twice {
             call.report.decision = CallDecision::ReturnsTwice;
+        } else if sites.is_rigid {
+            call.report.decision = CallDecision::Unsupported;
         } else if growth > code_left {
             call.report.decision = CallDecision::CodeGrowth;
         } else if body.frame_bytes > frame_left {

@@ -23,6 +23,10 @@ const MAX_COPIED: u32 = 6;
 /// How many instructions and parameters are looked at for one edge.
 const MAX_VISITED: usize = 64;
 
+fn slot_flags() -> MemFlagsData {
+    MemFlagsData::new().with_notrap()
+}
+
 /// An edge, and the edges that are bound to follow it.
 struct Thread {
     edge: Edge,
@@ -75,7 +79,8 @@ impl Threader {
                 }
             }
         }
-        if self.threads.is_empty() {
+        // A function holds only so many different memory flags.
+        if self.threads.is_empty() || func.dfg.mem_flags.insert(slot_flags()).is_err() {
             return false;
         }
         self.demote(func, target, graph, edges);
@@ -140,6 +145,8 @@ impl Threader {
             }
             let position = taken_edge(dfg, branch, |v| value_of(&self.known, v))? as u32;
             edge = Edge { node, position };
+            // Each copy ends in a jump with these.
+            (graph.arguments(edge).len() <= MAX_VISITED).then_some(())?;
             self.steps.push(edge);
             if graph.successors(node).len() > 1 {
                 *end = self.steps.len();
@@ -160,7 +167,7 @@ impl Threader {
         self.slots.clear();
         self.demoted.clear();
         self.renamed.clear();
-        let entry = graph.block(Node::default());
+        let end_of_entry = graph.terminator(Node::default());
         for step in self
             .steps
             .iter()
@@ -173,12 +180,13 @@ impl Threader {
             let mut next = func.layout.first_inst(block);
             while let Some(inst) = next {
                 next = func.layout.next_inst(inst);
-                // Constants and addresses need no slot: they can be made earlier.
+                // Constants and addresses need no slot: they can be made earlier. Anywhere but at
+                // the end of a block, Cranelift would renumber it again and again.
                 if func.dfg.inst_args(inst).is_empty()
                     && !has_effects(func.dfg.insts[inst].opcode())
                 {
                     func.layout.remove_inst(inst);
-                    FuncCursor::new(func).at_first_inst(entry).insert_inst(inst);
+                    func.layout.insert_inst(inst, end_of_entry);
                     continue;
                 }
                 for &result in func.dfg.inst_results(inst) {
@@ -214,8 +222,7 @@ impl Threader {
             let address = pos
                 .ins()
                 .stack_addr(target.pointer, self.slots[value].unwrap(), 0);
-            pos.ins()
-                .store(MemFlagsData::new().with_notrap(), value, address, 0);
+            pos.ins().store(slot_flags(), value, address, 0);
         }
     }
 
@@ -236,9 +243,7 @@ impl Threader {
             let address = pos
                 .ins()
                 .stack_addr(target.pointer, self.slots[value].unwrap(), 0);
-            *operand = pos
-                .ins()
-                .load(ty, MemFlagsData::new().with_notrap(), address, 0);
+            *operand = pos.ins().load(ty, slot_flags(), address, 0);
         }
         let mut operands = operands.into_iter();
         func.dfg
