@@ -8,8 +8,9 @@ use crate::simplify::branches;
 use crate::target::{Target, int_type};
 use crate::uses::Uses;
 use crate::{Stats, Transform};
+use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, MemFlagsData, Opcode, types};
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, MemFlagsData, Opcode, types};
 use smallvec::SmallVec;
 
 /// Turns short copies that stay in memory into moves, outside cold blocks.
@@ -24,28 +25,43 @@ pub fn expand_short_copies(
     if !target.has_lanes || func.dfg.alias_regions.len() > 0 {
         return;
     }
-    for &(inst, len) in &uses.copies {
-        let is_warm = func
-            .layout
-            .inst_block(inst)
-            .is_some_and(|b| !func.is_effectively_cold(b));
-        let is_free = |&arg| {
-            uses.fact(func, arg)
-                .slot()
-                .is_none_or(|s| plan.slots[s].editable)
-        };
-        if len <= LONGEST_INLINE_COPY && is_warm && func.dfg.inst_args(inst).iter().all(is_free) {
-            stats.record(Transform::ShortCopy);
-            expand(func, inst, len);
+    let is_free = |&arg| {
+        let slot = uses.fact(func, arg).slot();
+        slot.is_none_or(|slot| plan.slots[slot].editable)
+    };
+    let short = uses.copies.iter().filter_map(|&(inst, len)| {
+        let block = func.layout.inst_block(inst)?;
+        let is_short = len <= LONGEST_INLINE_COPY && !func.is_effectively_cold(block);
+        (is_short && func.dfg.inst_args(inst).iter().all(is_free)).then_some((block, inst, len))
+    });
+    let short: SmallVec<[_; 8]> = short.collect();
+
+    // Cranelift renumbers a block whenever its middle gets crowded, so each is built again from
+    // its first copy on.
+    for copies in short.chunk_by(|a, b| a.0 == b.0) {
+        let (block, first, _) = copies[0];
+        let rest = successors(Some(first), |&inst| func.layout.next_inst(inst));
+        let rest: SmallVec<[_; 32]> = rest.collect();
+        for &inst in &rest {
+            func.layout.remove_inst(inst);
+        }
+        let mut copies = copies.iter().peekable();
+        for inst in rest {
+            if let Some(&(_, _, len)) = copies.next_if(|copy| copy.1 == inst) {
+                stats.record(Transform::ShortCopy);
+                append_moves(func, block, inst, len);
+            } else {
+                func.layout.append_inst(inst, block);
+            }
         }
     }
 }
 
 /// All loads come before all stores, since the two sides may overlap.
-fn expand(func: &mut Function, call: Inst, len: u32) {
+fn append_moves(func: &mut Function, block: Block, call: Inst, len: u32) {
     let (to, from) = (func.dfg.inst_args(call)[0], func.dfg.inst_args(call)[1]);
     let flags = MemFlagsData::new().with_notrap();
-    let mut pos = FuncCursor::new(func).at_inst(call);
+    let mut pos = FuncCursor::new(func).at_bottom(block);
     pos.use_srcloc(call);
     let mut words = SmallVec::<[_; 8]>::new();
     let mut offset = 0;
@@ -66,7 +82,6 @@ fn expand(func: &mut Function, call: Inst, len: u32) {
     if func.dfg.has_results(call) {
         replace_result(func, call, to);
     }
-    func.layout.remove_inst(call);
 }
 
 /// Turns tables of a few entries into comparisons. After this, `graph` is out of date.
