@@ -11,6 +11,7 @@ mod shape;
 mod statements;
 mod style;
 mod values;
+mod variants;
 
 use crate::case::{Case, Unit};
 use crate::runtime::outside;

@@ -85,9 +85,34 @@ impl<'a> Generator<'a> {
         )
     }
 
+    /// An object whose address is rounded up at run time, from anywhere in its slot's first bytes.
+    ///
+    /// The slot has that alignment already, or the model could not tell where the object is.
+    fn new_realigned(&mut self, shape: usize) -> Place {
+        let align = self.program.target.dialect.stack_align;
+        let size = self.program.shapes[shape].size + align;
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, size, align.ilog2() as u8);
+        let (slot, start) = (
+            self.builder.create_sized_stack_slot(data),
+            self.rng.u32(..align),
+        );
+        let mask = i64::from(align - 1);
+        let address = self.address(Place::new(Base::Slot(slot, start), shape), 0);
+        let excess = self.builder.ins().band_imm_u(address, mask);
+        let negated = self.builder.ins().ineg(excess);
+        let padding = self.builder.ins().band_imm_u(negated, mask);
+        Place::new(
+            Base::Value(self.builder.ins().iadd(address, padding)),
+            shape,
+        )
+    }
+
     /// An object in a new slot, or now and then at the end of the slot of the last object.
     pub(super) fn new_object(&mut self) -> Place {
         let shape = self.any_shape();
+        if self.chance(self.program.style.realigning) {
+            return self.new_realigned(shape);
+        }
         let Shape { size, align, .. } = self.program.shapes[shape];
         match self.places.last().copied() {
             Some(Place {

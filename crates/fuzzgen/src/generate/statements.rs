@@ -74,6 +74,7 @@ impl Generator<'_> {
             Statement::Memcmp => self.compare_bytes(),
             Statement::Capture => self.capture(),
             Statement::If => self.if_else(),
+            Statement::Match => self.match_variant(),
             Statement::Never => self.never(),
             Statement::Helper => self.call_helper(),
             Statement::Call => self.call_any(),

@@ -27,6 +27,7 @@ pub(super) enum Statement {
     Memcmp,
 
     If,
+    Match,
     Never,
     Helper,
     Capture,
@@ -65,6 +66,8 @@ pub(super) struct Style {
     pub run_time_lengths: u32,
     /// The percentage of accesses that may trap.
     pub trapping: u32,
+    /// The percentage of objects whose address is rounded up at run time.
+    pub realigning: u32,
     /// The percentage of numbers that are expressions, which may be constant.
     pub expressions: u32,
 }
@@ -92,6 +95,7 @@ impl Style {
                 (Snapshot, 15, 6),
                 (Memcmp, 6, 2),
                 (If, 60, 3),
+                (Match, if is_module { 40 } else { 15 }, 2),
                 (Never, 10, 1),
                 (Helper, 45, 4),
                 (Capture, 12, 3),
@@ -134,6 +138,7 @@ impl Style {
             indexing: sometimes(rng, 18, 25),
             run_time_lengths: sometimes(rng, 12, 60),
             trapping: sometimes(rng, 50, 100),
+            realigning: sometimes(rng, 8, 60),
             expressions: sometimes(rng, if is_module { 40 } else { 20 }, 40),
         }
     }

@@ -26,6 +26,7 @@ pub(super) const SHAPES: &[Entry] = &[
     ("nested loops", nested_loops),
     ("slots that meet at one join", one_join),
     ("copies of a gigabyte", gigabyte_copies),
+    ("short copies in one block", short_copies),
     ("escaping slots", escaping_slots),
     ("indexed slots with short lives", indexed_slots),
 ];
@@ -330,4 +331,15 @@ fn indexed_slots(n: u32) -> String {
                block1:
                return v0"),
     )
+}
+
+/// Each is of outside memory, and becomes 14 moves.
+fn short_copies(n: u32) -> String {
+    let copies = each(1..=n, |_| "call fn0(v1, v0, v2)".into());
+    let body = format!(
+        "{}v2 = iconst.i64 63\n{copies}{}",
+        initialize(1),
+        read_all(1)
+    );
+    function(&slots(1, 8), &body)
 }

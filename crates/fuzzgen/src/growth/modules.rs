@@ -9,6 +9,7 @@ pub(super) const SHAPES: &[Entry] = &[
     ("functions that call the next twice", doubling),
     ("`try_call`s in a chain", try_calls),
     ("structs passed and returned in a chain", structs),
+    ("tags that are tested where paths meet", tags),
     ("calls with aliasing arguments", |n| {
         call_sites(
             n,
@@ -150,5 +151,38 @@ fn call_sites(n: u32, body: &str) -> String {
              {calls}
              return
          }}"
+    )
+}
+
+/// Each join is threaded, and has constants that later blocks use.
+fn tags(n: u32) -> String {
+    let steps = each(1..=n, |i| {
+        let [start, join, arm, next] = [0, 1, 2, 3].map(|index| 3 * i + index);
+        let constants = each(1..8, |k| format!("v{i}{k} = iconst.i64 {k}"));
+        let stores = each(1..8, |k| format!("store v{i}{k}, v1"));
+        format!(
+            "block{start}:
+                 brif v0, block{join}(v3), block{join}(v1)
+             block{join}(v{i}0: i64):
+                 {constants}
+                 brif v{i}0, block{arm}, block{next}
+             block{arm}:
+                 {stores}
+                 jump block{next}"
+        )
+    });
+    format!(
+        "function %f(i64, i64) {{
+             ss0 = explicit_slot 8
+         block0(v0: i64, v1: i64):
+             v2 = stack_addr.i64 ss0
+             v3 = iconst.i64 1
+             store notrap v3, v2
+             jump block3
+         {steps}
+         block{}:
+             return
+         }}",
+        3 * n + 3
     )
 }
