@@ -4,8 +4,8 @@
 mod support;
 
 use cranelift_codegen::ir::{
-    AbiParam, AliasRegionData, Function, MemFlagsData, Opcode, Signature, StackSlot, UserFuncName,
-    types,
+    AbiParam, AliasRegionData, Function, Inst, MemFlagsData, Opcode, Signature, StackSlot,
+    UserFuncName, types,
 };
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Flags};
@@ -97,11 +97,17 @@ fn batch(texts: &[&str]) -> (Vec<Function>, Vec<Outcome>) {
     (funcs, outcomes)
 }
 
+fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    (func.layout.blocks()).flat_map(|block| func.layout.block_insts(block))
+}
+
 fn count(func: &Function, opcode: Opcode) -> usize {
-    let insts = (func.layout.blocks()).flat_map(|block| func.layout.block_insts(block));
-    insts
-        .filter(|&inst| func.dfg.insts[inst].opcode() == opcode)
-        .count()
+    let is_it = |&inst: &Inst| func.dfg.insts[inst].opcode() == opcode;
+    insts(func).filter(is_it).count()
+}
+
+fn locations(func: &Function) -> Vec<u32> {
+    insts(func).map(|inst| func.srcloc(inst).bits()).collect()
 }
 
 fn list(len: u32, separator: &str, item: impl Fn(u32) -> String) -> String {
@@ -318,10 +324,32 @@ fn inlined_code_keeps_its_locations_or_takes_that_of_the_call() {
             @0030 call fn0(v0)
             @0040 return
         }";
-    let func = &batch(&[&callee, caller]).0[1];
-    let insts = (func.layout.blocks()).flat_map(|block| func.layout.block_insts(block));
-    let locations: Vec<_> = insts.map(|inst| func.srcloc(inst).bits()).collect();
-    assert_eq!(locations, [0x20, 0x10, 0x20, 0x30, 0x10, 0x30, 0x40]);
+    let (funcs, _) = batch(&[&callee, caller]);
+    assert_eq!(
+        locations(&funcs[1]),
+        [0x20, 0x10, 0x20, 0x30, 0x10, 0x30, 0x40]
+    );
+}
+
+#[test]
+fn no_location_is_lost_to_the_way_cranelift_stores_them() {
+    let (funcs, _) = batch(&["
+        function %callee(i64) {
+        block0(v0: i64):
+            @0001 v1 = iconst.i64 0
+            @0011 store v0, v0
+            @0010 store v0, v0+8
+            @001f store v0, v0+16
+            return
+        }
+
+        function %caller(i64) {
+            fn0 = colocated %callee(i64)
+        block0(v0: i64):
+            @0020 call fn0(v0)
+            @0030 return
+        }"]);
+    assert_eq!(locations(&funcs[1]), [0x11, 0x10, 0x20, 0x30]);
 }
 
 #[test]

@@ -121,11 +121,12 @@ fn copy_srclocs(func: &mut Function, inlined: &Inlined, end: usize) {
         .pre_order_iter(body)
         .flat_map(|block: Block| body.layout.block_insts(block));
     for (copy, inst) in (end - body.dfg.num_insts()..).zip(insts) {
-        let srcloc = Some(body.srcloc(inst))
-            .filter(|loc| !loc.is_default())
-            .unwrap_or(inlined.call);
-        if !srcloc.is_default() {
-            func.set_srcloc(Inst::new(copy), srcloc);
+        // Cranelift counts from a function's first location, and takes the one before for none.
+        let copy = Inst::new(copy);
+        for srcloc in [body.srcloc(inst), inlined.call] {
+            if !srcloc.is_default() && func.srcloc(copy).is_default() {
+                func.set_srcloc(copy, srcloc);
+            }
         }
     }
 }

@@ -40,7 +40,11 @@ impl Body {
         {
             return None;
         }
-        let func = Function::with_name_signature(source.name.clone(), source.signature.clone());
+        let mut func = Function::with_name_signature(source.name.clone(), source.signature.clone());
+        // From another base, the location just before it would be lost.
+        if !source.params.base_srcloc().is_default() {
+            func.params.ensure_base_srcloc(source.params.base_srcloc());
+        }
         let mut copier = Copier {
             source,
             func,
