@@ -54,7 +54,11 @@ impl Body {
         for &block in tree.cfg_rpo() {
             copier.declare_block(block);
         }
-        copier.copy_struct_arguments(CallConv::for_libcall(isa.flags(), isa.default_call_conv()));
+        // Pulley's calls pass the bare pointer, and the other backends take no struct arguments.
+        if isa.name() == "x64" {
+            let libcall_conv = CallConv::for_libcall(isa.flags(), isa.default_call_conv());
+            copier.copy_struct_arguments(libcall_conv);
+        }
         let (mut has_tail_call, mut fits_try_call) = (false, copier.func.dfg.ext_funcs.is_empty());
         for &block in tree.cfg_rpo() {
             for inst in source.layout.block_insts(block) {
