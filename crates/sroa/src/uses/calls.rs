@@ -5,6 +5,7 @@ use super::libc::{self, Known};
 use super::scan::Scan;
 use super::{Fold, Kind};
 use crate::{PointerUse, Reason};
+use core::cell::LazyCell;
 use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{ArgumentPurpose, DebugTag, FuncRef, Inst, Opcode, SigRef, Value};
 
@@ -105,6 +106,12 @@ impl Scan<'_> {
     ) {
         let dfg = &self.func.dfg;
         let is_tail_call = dfg.insts[inst].opcode().is_return();
+        let (func, callees) = (self.func, self.setting.callees);
+        let summary = LazyCell::new(|| {
+            callee
+                .filter(|&callee| !is_tail_call && !dfg.ext_funcs[callee].patchable)
+                .and_then(|callee| callees.describe(func, callee).summary)
+        });
         for (index, &arg) in args.iter().enumerate() {
             let address = self.operand(arg);
             if address.slot().is_none() {
@@ -122,9 +129,6 @@ impl Scan<'_> {
                 );
                 continue;
             }
-            let summary = callee
-                .filter(|&callee| !is_tail_call && !dfg.ext_funcs[callee].patchable)
-                .and_then(|callee| self.setting.callees.describe(self.func, callee).summary);
             match summary.and_then(|summary| summary.params.get(index)) {
                 Some(PointerUse::Borrowed { reads, writes }) => {
                     self.lend(

@@ -3,6 +3,7 @@
 //! This is the one classification of instructions. Every later phase works from its list of
 //! accesses, so the plan and the rewrite cannot disagree.
 
+mod arithmetic;
 mod calls;
 pub mod fact;
 pub mod libc;
