@@ -9,6 +9,8 @@ pub struct Target {
     pub order: Endianness,
     /// Vector registers always exist and are the float registers.
     pub has_lanes: bool,
+    /// A callee gets its own copy of a struct argument. Pulley passes the bare pointer.
+    pub copies_struct_arguments: bool,
 }
 
 impl Target {
@@ -18,6 +20,7 @@ impl Target {
             pointer: isa.pointer_type(),
             order,
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
+            copies_struct_arguments: isa.name() == "x64",
         }
     }
 

@@ -3,6 +3,7 @@
 use super::shape::*;
 use super::{Home, Input, LONGEST_INLINE_COPY, PartData, Parts, Plan, because};
 use crate::budget::Budget;
+use crate::graph::indices;
 use crate::target::int_type;
 use crate::uses::{Kind, overlap, widen};
 use crate::{Reason, Remark};
@@ -11,6 +12,9 @@ use cranelift_codegen::ir::{StackSlot, Type, types};
 
 /// How many bytes of a shape one step of the budget pays for.
 const BYTES_PER_STEP: u32 = 4;
+
+const BOUNDARY: Marks = SEAM | STORE_STARTS | STORE_ENDS | LOAD_STARTS | LOAD_ENDS;
+const OF_CLASS: Marks = READ | WRITTEN | STORED | LOADED;
 
 /// What a run of bytes needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,12 +45,15 @@ impl Shape<'_> {
         }
     }
 
-    /// The end of the run that starts at `start`, and that ends before the first `stop`.
-    fn run_end(&self, start: u32, stop: impl Fn(u32) -> bool) -> u32 {
-        let size = self.marks.len() as u32;
-        (start + 1..size)
-            .find(|&offset| stop(offset))
-            .unwrap_or(size)
+    /// The end of the run that starts `bytes`: the first `stop`, which is asked only at boundaries
+    /// and where the class may change.
+    fn run_end(&self, bytes: Range<u32>, stop: impl Fn(u32) -> bool) -> u32 {
+        let pairs = self.marks[indices(&bytes)].array_windows();
+        let is_end = |&(offset, &[before, here]): &(u32, &[Marks; 2])| {
+            (before ^ here) & OF_CLASS | here & BOUNDARY != 0 && stop(offset)
+        };
+        let end = (bytes.start + 1..).zip(pairs).find(is_end);
+        end.map_or(bytes.end, |(offset, _)| offset)
     }
 
     /// From the first long run of raw bytes to the last, so that one copy stays one call.
@@ -55,7 +62,7 @@ impl Shape<'_> {
         let (mut bulk, mut start) = (0..0, 0);
         while size - start > LONGEST_INLINE_COPY {
             let class = self.class(start);
-            let end = self.run_end(start, |offset| self.class(offset) != class);
+            let end = self.run_end(start..size, |offset| self.class(offset) != class);
             if class == Class::Raw && end - start > LONGEST_INLINE_COPY {
                 widen(&mut bulk, start..end);
             }
@@ -68,7 +75,7 @@ impl Shape<'_> {
     fn wants_cut(&self, offset: u32) -> bool {
         let (before, here) = (self.marks[offset as usize - 1], self.marks[offset as usize]);
         let has = |marks: Marks| here & marks != 0;
-        if !has(SEAM | STORE_STARTS | STORE_ENDS | LOAD_STARTS | LOAD_ENDS) || has(VECTOR_SPANS) {
+        if !has(BOUNDARY) || has(VECTOR_SPANS) {
             return false;
         }
         let between_fields = before & (FLOAT | INT) != 0 && has(FLOAT | INT);
@@ -237,13 +244,11 @@ impl Plan {
                 Class::Empty => Home::Empty,
                 _ => Home::Register,
             };
-            let end = shape.run_end(start, |offset| {
+            let limit = [bulk.start, bulk.end].into_iter().find(|&at| at > start);
+            let end = shape.run_end(start..limit.unwrap_or(slot_use.size), |offset| {
                 let next = shape.class(offset);
                 let both_in_registers = home == Home::Register && next != Class::Empty;
-                next != class && !both_in_registers
-                    || offset == bulk.start
-                    || offset == bulk.end
-                    || home.has_values() && shape.wants_cut(offset)
+                next != class && !both_in_registers || home.has_values() && shape.wants_cut(offset)
             });
             while start < end {
                 let (len, carrier) = match home {

@@ -169,11 +169,15 @@ impl Plan {
                 continue;
             };
             let mut parts = self.slots[slot].parts;
-            if parts.end - parts.start > 1 {
+            if parts.end - parts.start > 1 && access.len < input.uses.slots[slot].size {
                 let all = &self.parts.values().as_slice()[parts.start as usize..parts.end as usize];
                 let bytes = access.bytes();
-                parts.end = parts.start + all.partition_point(|p| p.bytes.start < bytes.end) as u32;
-                parts.start += all.partition_point(|p| p.bytes.end <= bytes.start) as u32;
+                let before = all.partition_point(|p| p.bytes.end <= bytes.start);
+                let touched = all[before..]
+                    .iter()
+                    .take_while(|p| p.bytes.start < bytes.end);
+                parts.start += before as u32;
+                parts.end = parts.start + touched.count() as u32;
             }
             self.accesses[index].parts = parts;
         }

@@ -8,6 +8,7 @@ use crate::target::is_raw;
 use crate::uses::fact::{Fact, Role};
 use crate::uses::{Access, Kind, NO_ACCESS};
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{StackSlot, Type};
@@ -136,10 +137,12 @@ impl Shapes {
         let mut flow = |from: usize, to: usize, len: usize, which: Marks| {
             let mut changes = marks[from] & which & OF_BYTE & !marks[to];
             marks[to] |= changes;
-            for offset in 1..len {
-                let new = marks[from + offset] & which;
-                changes |= new & !marks[to + offset];
-                marks[to + offset] |= new;
+            let cells = Cell::from_mut(&mut *marks).as_slice_of_cells();
+            let (sources, targets) = (&cells[from + 1..from + len], &cells[to + 1..to + len]);
+            for (source, target) in sources.iter().zip(targets) {
+                let new = source.get() & which;
+                changes |= new & !target.get();
+                target.set(target.get() | new);
             }
             changes
         };

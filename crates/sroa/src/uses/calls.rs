@@ -120,13 +120,12 @@ impl Scan<'_> {
             if let ArgumentPurpose::StructArgument(size) =
                 dfg.signatures[signature].params[index].purpose
             {
-                self.lend(
-                    inst,
-                    Kind::LendRead,
-                    address,
-                    0..size.into(),
-                    Reason::LentToCall,
-                );
+                if self.setting.target.copies_struct_arguments {
+                    let reach = 0..size.into();
+                    self.lend(inst, Kind::LendRead, address, reach, Reason::LentToCall);
+                } else {
+                    self.escape(address, inst, Reason::PassedToCall);
+                }
                 continue;
             }
             match summary.and_then(|summary| summary.params.get(index)) {

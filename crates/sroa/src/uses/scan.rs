@@ -87,8 +87,9 @@ impl Scan<'_> {
                 ..SlotUse::default()
             });
         }
-        if self.setting.follow_params {
-            for &param in func.dfg.block_params(self.graph.block(Node::default())) {
+        for &param in func.dfg.block_params(self.graph.block(Node::default())) {
+            uses.facts[param] = Fact::Unknown;
+            if self.setting.follow_params {
                 let size = 2 * PARAM_OFFSET;
                 let slot = uses.slots.push(SlotUse {
                     size,
