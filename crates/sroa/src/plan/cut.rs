@@ -13,7 +13,8 @@ use cranelift_codegen::ir::{StackSlot, Type, types};
 /// How many bytes of a shape one step of the budget pays for.
 const BYTES_PER_STEP: u32 = 4;
 
-const BOUNDARY: Marks = SEAM | STORE_STARTS | STORE_ENDS | LOAD_STARTS | LOAD_ENDS;
+const TYPED_EDGES: Marks = STORE_STARTS | STORE_ENDS | LOAD_STARTS | LOAD_ENDS;
+const BOUNDARY: Marks = SEAM | TYPED_EDGES;
 const OF_CLASS: Marks = READ | WRITTEN | STORED | LOADED;
 
 /// What a run of bytes needs.
@@ -86,7 +87,10 @@ impl Shape<'_> {
                 && has(STORE_STARTS | LOAD_STARTS)
                 && has(STORE_ENDS | LOAD_ENDS);
             let wanted_whole = has(LOAD_SPANS) || has(WORD_SPANS) && !is_struct;
-            has(STORE_STARTS | STORE_ENDS) && !(has(STORE_SPANS) && wanted_whole)
+            // Floats that are each updated in place are packed only to be passed in and out.
+            // With integers, the same accesses are those of an enum's variants.
+            let is_updated = here & TYPED_EDGES == TYPED_EDGES && (before | here) & INT == 0;
+            is_updated || has(STORE_STARTS | STORE_ENDS) && !(has(STORE_SPANS) && wanted_whole)
         } else {
             // A tag and its padding travel as one word.
             !has(WORD_SPANS) || between_fields || (before | here) & FLOAT != 0
