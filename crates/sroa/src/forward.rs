@@ -1,15 +1,14 @@
 //! A slot that would stay in memory, and is written once by a copy, is read from the source of
 //! that copy instead, if the source cannot change in between.
 
+use crate::Reason;
 use crate::budget::Budget;
-use crate::graph::{Graph, Node};
+use crate::graph::Node;
 use crate::plan::LONGEST_INLINE_COPY;
 use crate::rewrite::replace_result;
-use crate::target::Target;
 use crate::uses::fact::Fact;
 use crate::uses::libc::Known;
-use crate::uses::{Access, Kind, Uses, without_promises};
-use crate::{Options, Reason};
+use crate::uses::{Access, Kind, Scanned, Uses, without_promises};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -22,14 +21,6 @@ use smallvec::SmallVec;
 
 /// The most additions that are repeated to rebuild one address.
 const MAX_INDICES: usize = 4;
-
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    pub graph: &'a Graph,
-    pub uses: &'a Uses,
-    pub options: &'a Options,
-    pub target: Target,
-}
 
 /// Where the bytes of a slot came from.
 struct Origin {
@@ -64,9 +55,9 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    pub fn run(&mut self, func: &mut Function, input: Input) {
+    pub fn run(&mut self, func: &mut Function, input: Scanned) {
         self.forwarded.clear();
-        let Input { uses, options, .. } = input;
+        let Scanned { uses, options, .. } = input;
         let qualifies = |slot: StackSlot| {
             let slot_use = &uses.slots[slot];
             (slot_use.lend.is_some() || slot_use.size > LONGEST_INLINE_COPY)
@@ -114,7 +105,7 @@ impl Forwarder {
     fn try_slot<'a>(
         &mut self,
         func: &mut Function,
-        input: Input,
+        input: Scanned,
         slot: StackSlot,
         accesses: impl Iterator<Item = &'a Access> + Clone,
         budget: &mut Budget,
@@ -169,7 +160,7 @@ impl Forwarder {
     fn find_readers(
         &mut self,
         func: &Function,
-        input: Input,
+        input: Scanned,
         slot: StackSlot,
         origin: &Origin,
         access: &Access,
@@ -230,7 +221,7 @@ impl Forwarder {
     fn check_path(
         &mut self,
         func: &Function,
-        input: Input,
+        input: Scanned,
         slot: StackSlot,
         origin: &Origin,
         read: Inst,
@@ -273,7 +264,7 @@ impl Forwarder {
 /// The one copy that these writes are: a call, or adjacent moves from read-only memory.
 fn origin<'a>(
     func: &Function,
-    input: Input,
+    input: Scanned,
     mut writes: impl Iterator<Item = &'a Access>,
 ) -> Option<Origin> {
     let dfg = &func.dfg;
@@ -321,7 +312,7 @@ fn origin<'a>(
 }
 
 /// What a call of `memcpy`, `memmove` or `memset` writes to.
-fn copy_destination(func: &Function, input: Input, inst: Inst) -> Option<Fact> {
+fn copy_destination(func: &Function, input: Scanned, inst: Inst) -> Option<Fact> {
     let InstructionData::Call { func_ref, .. } = func.dfg.insts[inst] else {
         return None;
     };
@@ -335,7 +326,7 @@ fn may_overlap(uses: &Uses, to: Option<StackSlot>, source: Option<StackSlot>) ->
     to == source || to.is_none_or(is_shared) && source.is_none_or(is_shared)
 }
 
-fn may_write(func: &Function, input: Input, inst: Inst, source: Option<StackSlot>) -> bool {
+fn may_write(func: &Function, input: Scanned, inst: Inst, source: Option<StackSlot>) -> bool {
     let slot_of = |value| input.uses.fact(func, value).slot();
     let opcode = func.dfg.insts[inst].opcode();
     if let InstructionData::Store { args, .. } = func.dfg.insts[inst] {
@@ -353,7 +344,7 @@ fn may_write(func: &Function, input: Input, inst: Inst, source: Option<StackSlot
     }
 }
 
-fn redirect(func: &mut Function, input: Input, reader: &Reader, origin: &Origin) {
+fn redirect(func: &mut Function, input: Scanned, reader: &Reader, origin: &Origin) {
     let (inst, source) = (reader.inst, input.uses.fact(func, origin.base).slot());
     let destination = copy_destination(func, input, inst);
     let mut pos = FuncCursor::new(func).at_inst(inst);

@@ -1,9 +1,9 @@
 //! The driver: rounds of scan, plan and rewrite, and then the frame.
 
-use crate::choices::{self, Choices};
+use crate::choices::Choices;
 use crate::constant;
 use crate::finish;
-use crate::forward::{self, Forwarder};
+use crate::forward::Forwarder;
 use crate::frame::{self, Frame};
 use crate::graph::{Dominators, EdgeEditor, Graph};
 use crate::lives::Lives;
@@ -13,7 +13,7 @@ use crate::remarks::{self, Remarks};
 use crate::rewrite::{self, Rewriter};
 use crate::simplify::Simplifier;
 use crate::target::Target;
-use crate::uses::{Setting, Uses};
+use crate::uses::{Scanned, Setting, Uses};
 use crate::{Callees, Fate, Options, Reason, Remark, Report, Stats, Transform};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::EntityRef;
@@ -224,7 +224,7 @@ impl Sroa {
         if realign::run(func, uses, options, &mut report.stats) {
             return true;
         }
-        let input = choices::Input {
+        let input = Scanned {
             graph,
             uses,
             options,
@@ -236,15 +236,7 @@ impl Sroa {
         if options.first_debug_label.is_some() {
             return false;
         }
-        self.forwarder.run(
-            func,
-            forward::Input {
-                graph,
-                uses,
-                options,
-                target,
-            },
-        );
+        self.forwarder.run(func, input);
         for slot in &self.forwarder.forwarded {
             report.stats.record(Transform::ForwardSource);
             if let Some(slot) = report.slots.get_mut(slot.index()) {

@@ -8,10 +8,9 @@
 mod unfold;
 mod web;
 
-use crate::graph::{EdgeEditor, Graph};
-use crate::target::Target;
-use crate::uses::Uses;
-use crate::{Options, Stats};
+use crate::Stats;
+use crate::graph::EdgeEditor;
+use crate::uses::Scanned;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{Function, Inst, StackSlot, Value};
@@ -80,20 +79,12 @@ pub struct Choices {
     pub is_held: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    pub graph: &'a Graph,
-    pub uses: &'a Uses,
-    pub options: &'a Options,
-    pub target: Target,
-}
-
 impl Choices {
     /// Unfolds what frees a slot, and tells whether there was any.
     pub fn run(
         &mut self,
         func: &mut Function,
-        input: Input,
+        input: Scanned,
         edges: &mut EdgeEditor,
         stats: &mut Stats,
     ) -> bool {

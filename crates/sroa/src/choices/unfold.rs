@@ -3,10 +3,10 @@
 //! A tag is an address in a made-up address space in which each slot has a known place, and in
 //! which every other pointer is near zero. Adding a constant to a choice adds it to the tag.
 
-use super::{ChoiceId, Choices, Input, Other, Position};
+use super::{ChoiceId, Choices, Other, Position};
 use crate::graph::EdgeEditor;
 use crate::rewrite::{copy_srcloc, replace_result};
-use crate::uses::{memory_type, without_promises};
+use crate::uses::{Scanned, memory_type, without_promises};
 use crate::{Stats, Transform};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -38,7 +38,7 @@ impl Choices {
     pub(super) fn unfold(
         &mut self,
         func: &mut Function,
-        input: Input,
+        input: Scanned,
         edges: &mut EdgeEditor,
         stats: &mut Stats,
     ) {
@@ -78,7 +78,7 @@ impl Choices {
     }
 
     /// Makes the value of a tag. Until it is defined, it repeats the choice.
-    fn declare_tag(&mut self, func: &mut Function, input: Input, id: ChoiceId) {
+    fn declare_tag(&mut self, func: &mut Function, input: Scanned, id: ChoiceId) {
         let pointer = input.target.pointer;
         let tag = match func.dfg.value_def(self.all[id].value) {
             ValueDef::Result(inst, _) => {
@@ -93,7 +93,13 @@ impl Choices {
     }
 
     /// Also puts tags in the place of candidates, which keeps them apart from null.
-    fn define_tag(&self, func: &mut Function, input: Input, edges: &mut EdgeEditor, id: ChoiceId) {
+    fn define_tag(
+        &self,
+        func: &mut Function,
+        input: Scanned,
+        edges: &mut EdgeEditor,
+        id: ChoiceId,
+    ) {
         let tag_and_pointer = |func: &mut Function, inst, value: Option<Value>| {
             if let Some(tag) = value.and_then(|value| self.all[self.id(func, value)?].tag.expand())
             {
@@ -143,7 +149,7 @@ impl Choices {
     fn unfold_operand(
         &self,
         func: &mut Function,
-        input: Input,
+        input: Scanned,
         stats: &mut Stats,
         inst: Inst,
         index: usize,
@@ -187,7 +193,7 @@ struct Site<'a> {
     inst: Inst,
     index: usize,
     tag: Value,
-    input: Input<'a>,
+    input: Scanned<'a>,
 }
 
 impl Site<'_> {

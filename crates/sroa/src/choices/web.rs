@@ -1,12 +1,12 @@
 //! Which choices can be unfolded, and what each may be.
 
-use super::{Choice, ChoiceId, Choices, Input, MAX_CANDIDATES, Other, Position, Use};
+use super::{Choice, ChoiceId, Choices, MAX_CANDIDATES, Other, Position, Use};
 use crate::Reason;
 use crate::graph::destinations;
 use crate::plan::LONGEST_INLINE_COPY;
 use crate::uses::fact::Fact;
 use crate::uses::libc::Known;
-use crate::uses::{Kind, memory_type};
+use crate::uses::{Kind, Scanned, memory_type};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -31,7 +31,7 @@ enum Effect {
 
 impl Choices {
     /// Tells whether any choice is left with a candidate.
-    pub(super) fn find(&mut self, func: &Function, input: Input) -> bool {
+    pub(super) fn find(&mut self, func: &Function, input: Scanned) -> bool {
         self.eligible.clear();
         for (slot, uses) in &input.uses.slots {
             if input.options.keeps(slot, uses).is_none()
@@ -84,7 +84,7 @@ impl Choices {
     pub(super) fn candidate(
         &self,
         func: &Function,
-        input: Input,
+        input: Scanned,
         value: Option<Value>,
     ) -> Option<(StackSlot, i64)> {
         let value = value.filter(|&value| self.id(func, value).is_none())?;
@@ -94,7 +94,7 @@ impl Choices {
         }
     }
 
-    fn list_uses(&mut self, func: &Function, input: Input) {
+    fn list_uses(&mut self, func: &Function, input: Scanned) {
         let dfg = &func.dfg;
         self.uses.clear();
         self.latest_use.clear();
@@ -141,7 +141,7 @@ impl Choices {
     }
 
     /// Adds every value that a choice flows into, and notes what else is done with each.
-    fn follow_uses(&mut self, func: &Function, input: Input) {
+    fn follow_uses(&mut self, func: &Function, input: Scanned) {
         self.accesses.clear();
         let mut id = ChoiceId::new(0);
         while self.all.is_valid(id) {
@@ -176,7 +176,7 @@ impl Choices {
         }
     }
 
-    fn effect(&mut self, func: &Function, input: Input, inst: Inst, index: usize) -> Effect {
+    fn effect(&mut self, func: &Function, input: Scanned, inst: Inst, index: usize) -> Effect {
         use InstructionData as Data;
         let dfg = &func.dfg;
         let fact = |value| input.uses.fact(func, value);
@@ -268,7 +268,7 @@ impl Choices {
     }
 
     /// Finds the candidates of each choice, and blocks those with too many or with bad ones.
-    fn solve(&mut self, func: &Function, input: Input) {
+    fn solve(&mut self, func: &Function, input: Scanned) {
         for choice in self.all.values_mut() {
             choice.candidates.clear();
             choice.other = Other::Nothing;
@@ -304,7 +304,7 @@ impl Choices {
         }
     }
 
-    fn admit(&mut self, input: Input, id: ChoiceId, candidate: (StackSlot, i64)) -> bool {
+    fn admit(&mut self, input: Scanned, id: ChoiceId, candidate: (StackSlot, i64)) -> bool {
         let choice = &mut self.all[id];
         if choice.candidates.contains(&candidate) {
             return false;
@@ -325,7 +325,7 @@ impl Choices {
 
     /// A slot that reaches a blocked choice, or is indexed in some other way, stays in memory
     /// whatever is unfolded.
-    fn exclude_hopeless_slots(&mut self, func: &Function, input: Input) {
+    fn exclude_hopeless_slots(&mut self, func: &Function, input: Scanned) {
         let mut backwards: Vec<_> = (self.all.iter())
             .flat_map(|(from, choice)| choice.flows.iter().map(move |&(to, _)| (to.index(), from)))
             .collect();
@@ -362,7 +362,7 @@ impl Choices {
 /// What a `select` or block parameter chooses from; `None` is a result of `try_call`.
 fn inputs<'a>(
     func: &'a Function,
-    input: Input<'a>,
+    input: Scanned<'a>,
     value: Value,
 ) -> impl Iterator<Item = Option<Value>> + 'a {
     let (mut arms, mut edges, mut param) = (&[][..], &[][..], 0);

@@ -12,7 +12,7 @@ mod scan;
 
 use crate::graph::{Graph, Node, indices};
 use crate::target::Target;
-use crate::{Callees, Reason, Remark};
+use crate::{Callees, Options, Reason, Remark};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
@@ -172,6 +172,15 @@ pub struct Setting<'a> {
     pub callees: &'a dyn Callees,
     /// Follow the pointer parameters too, as slots after the real ones.
     pub follow_params: bool,
+}
+
+/// What the changes that expose addresses work from.
+#[derive(Clone, Copy)]
+pub struct Scanned<'a> {
+    pub graph: &'a Graph,
+    pub uses: &'a Uses,
+    pub options: &'a Options,
+    pub target: Target,
 }
 
 /// Where a followed parameter points in its slot, which extends as far to either side.

@@ -87,7 +87,8 @@ impl Scan<'_> {
                 ..SlotUse::default()
             });
         }
-        for &param in func.dfg.block_params(self.graph.block(Node::default())) {
+        let entry = func.layout.entry_block();
+        for &param in entry.map_or(&[][..], |block| func.dfg.block_params(block)) {
             uses.facts[param] = Fact::Unknown;
             if self.setting.follow_params {
                 let size = 2 * PARAM_OFFSET;
