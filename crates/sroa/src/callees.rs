@@ -40,7 +40,7 @@ pub struct Summary {
 pub enum PointerUse {
     /// Anything: the pointer may be kept, returned or examined as a number.
     Captured,
-    /// The pointer is only dereferenced, and only until the call ends.
+    /// The pointer is only dereferenced or tested for null, and only until the call ends.
     ///
     /// Ranges are in bytes from the pointer; [`PointerUse::ANY`] stands for "somewhere".
     Borrowed {

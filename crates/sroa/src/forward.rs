@@ -30,7 +30,22 @@ struct Origin {
     base: Value,
     offset: i64,
     bytes: Range<u32>,
+    /// The source is `readonly`.
     is_constant: bool,
+    /// It is `can_move` too, so no call can unmap it.
+    is_lasting: bool,
+}
+
+impl Origin {
+    fn survives(&self, func: &Function, input: Scanned, inst: Inst) -> bool {
+        let only_writes = || {
+            matches!(func.dfg.insts[inst], InstructionData::Store { .. })
+                || copy_destination(func, input, inst).is_some()
+        };
+        self.is_lasting
+            || self.is_constant && only_writes()
+            || !may_write(func, input, inst, input.uses.fact(func, self.base).slot())
+    }
 }
 
 /// An operand that points into the slot: a fixed offset plus some indices.
@@ -166,6 +181,8 @@ impl Forwarder {
         access: &Access,
     ) -> Option<()> {
         let (dfg, inst) = (&func.dfg, access.inst);
+        // A tail call writes its arguments over the function's own, which may be the source.
+        (!dfg.insts[inst].opcode().is_return()).then_some(())?;
         let args = dfg.inst_args(inst);
         for (operand, &arg) in args.iter().enumerate() {
             if input.uses.fact(func, arg).slot() != Some(slot) {
@@ -227,7 +244,6 @@ impl Forwarder {
         read: Inst,
         budget: &mut Budget,
     ) -> Option<()> {
-        let source = input.uses.fact(func, origin.base).slot();
         self.stack.clear();
         let mut inst = read;
         loop {
@@ -251,9 +267,7 @@ impl Forwarder {
                 match self.stack.pop() {
                     None => return Some(()),
                     Some(inst) if inst == origin.copy => {}
-                    Some(inst) if !origin.is_constant && may_write(func, input, inst, source) => {
-                        return None;
-                    }
+                    Some(inst) if !origin.survives(func, input, inst) => return None,
                     Some(inst) => break inst,
                 }
             };
@@ -270,8 +284,8 @@ fn origin<'a>(
     let dfg = &func.dfg;
     let of_write = |write: &Access| {
         let (args, start) = (dfg.inst_args(write.inst), i64::from(write.start));
-        let (base, offset, is_constant) = match write.kind {
-            Kind::CopyTo => (args[1], 0, false),
+        let (base, offset, is_constant, is_lasting) = match write.kind {
+            Kind::CopyTo => (args[1], 0, false, false),
             _ => match dfg.insts[dfg.value_def(args[0]).inst()?] {
                 InstructionData::Load {
                     opcode: Opcode::Load,
@@ -283,7 +297,7 @@ fn origin<'a>(
                     && dfg.mem_flags[flags].endianness(input.target.order) == write.order
                     && input.uses.fact(func, arg).slot().is_none() =>
                 {
-                    (arg, offset.into(), true)
+                    (arg, offset.into(), true, dfg.mem_flags[flags].can_move())
                 }
                 _ => return None,
             },
@@ -295,6 +309,7 @@ fn origin<'a>(
             offset: offset - start,
             bytes: write.bytes(),
             is_constant,
+            is_lasting,
         })
     };
     let first = of_write(writes.next()?)?;
@@ -306,6 +321,7 @@ fn origin<'a>(
             && func.layout.inst_block(sum.copy) == func.layout.inst_block(next.copy);
         continues.then_some(Origin {
             bytes: sum.bytes.start..next.bytes.end,
+            is_lasting: sum.is_lasting && next.is_lasting,
             ..next
         })
     })

@@ -8,7 +8,7 @@ use crate::{Callees, PointerUse, Reason, Sroa, Summary};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{Function, Inst, Opcode, StackSlot};
+use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, Opcode, StackSlot};
 use cranelift_codegen::isa::TargetIsa;
 
 /// An escape that is rarer than this leaves a slot in registers where it matters.
@@ -121,10 +121,13 @@ impl Sroa {
         }
 
         let returns_twice = uses.returns_twice.is_some();
+        // The prologue reads the limit through this one, with no instruction to show it.
+        let limit_base = (func.stack_limit).and(func.special_param(ArgumentPurpose::VMContext));
         let pointer_use = |(index, &param): (usize, &_)| {
             let slot = &uses.slots[StackSlot::new(first + index)];
             let is_pointer = func.dfg.value_type(param) == target.pointer;
-            if returns_twice || !is_pointer || slot.escape.or(slot.kept).is_some() {
+            let is_hidden = returns_twice || limit_base == Some(param);
+            if is_hidden || !is_pointer || slot.escape.or(slot.kept).is_some() {
                 return PointerUse::Captured;
             }
             PointerUse::Borrowed {

@@ -207,7 +207,8 @@ impl Site<'_> {
         let ty = dfg.value_type(value);
         // Storing a slot's own bytes back is safe only if nobody else can be writing them.
         let is_private = |slot| !self.input.uses.slots[slot].is_handed_out;
-        dfg.insts[self.inst].alias_region(dfg).is_none()
+        // The flags of one access do not tell the alias region of each slot.
+        dfg.alias_regions.len() == 0
             && (ty.is_int() && ty.bits() <= 64 || matches!(ty.bits(), 32 | 64) && ty.is_float())
             && cases
                 .iter()

@@ -134,7 +134,7 @@ impl Scan<'_> {
 
     /// This tells nobody where the slot is, unless the offset may be the negation of another
     /// pointer: then it compares the two.
-    fn test_for_null(&mut self, inst: Inst, fact: Fact) {
+    pub fn test_for_null(&mut self, inst: Inst, fact: Fact) {
         if fact.slot().map(Fact::anywhere_in) == Some(fact) {
             self.escape(fact, inst, Reason::AddressUsed);
         }

@@ -129,6 +129,12 @@ impl Scan<'_> {
                 continue;
             }
             match summary.and_then(|summary| summary.params.get(index)) {
+                // Such a callee may still test the pointer, and no access keeps the slot's place.
+                Some(PointerUse::Borrowed { reads, writes })
+                    if reads.is_empty() && writes.is_empty() =>
+                {
+                    self.test_for_null(inst, address);
+                }
                 Some(PointerUse::Borrowed { reads, writes }) => {
                     self.lend(
                         inst,

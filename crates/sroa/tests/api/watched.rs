@@ -101,8 +101,8 @@ fn a_collector_may_move_the_source_of_a_copy() {
 
             block0(v0: i64, v1: i64):
                 v2 = stack_addr.i64 ss0
-                v3 = load.i64 notrap readonly v0
-                v4 = load.i64 notrap readonly v0+8
+                v3 = load.i64 notrap readonly can_move v0
+                v4 = load.i64 notrap readonly can_move v0+8
                 store notrap v3, v2
                 store notrap v4, v2+8
                 call fn0(){stack_map}
