@@ -507,3 +507,10 @@ fn a_function_with_no_room_for_memory_flags_is_not_threaded() {
         assert_eq!(count(&funcs[0], Opcode::Imul), products);
     }
 }
+
+#[test]
+fn calls_that_take_one_slot_share_the_savings_of_its_accesses() {
+    let savings = |text: &str| batch(&[SQUARE_IN_PLACE, text]).1[1].calls[0].savings;
+    let twice = SQUARE.replace("call fn0(v1)", "call fn0(v1) \n call fn0(v1)");
+    assert!(savings(&twice) < savings(SQUARE));
+}

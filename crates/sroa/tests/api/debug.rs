@@ -255,6 +255,15 @@ fn labels_of_promoted_loads_move_to_their_values() {
 }
 
 #[test]
+fn a_load_without_a_label_gives_its_value_none() {
+    let mut func = parse(FIELDS);
+    add_label(&mut func, value(8), 1);
+    run(&mut func, Options::default());
+    let labelled: Vec<_> = func.dfg.values_labels.take().unwrap().into_keys().collect();
+    assert_eq!(labelled, [value(8)]);
+}
+
+#[test]
 fn a_label_on_the_result_of_a_copy_moves_to_its_destination() {
     let mut func = parse(
         "function %copy(i64, i64) -> i64 system_v {

@@ -2,6 +2,7 @@
 
 mod callees;
 mod debug;
+mod plans;
 mod remarks;
 mod reuse;
 mod summaries;

@@ -95,6 +95,30 @@ fn the_escape_that_no_round_can_undo_is_blamed() {
     assert_eq!(report.slots[0].remark.unwrap().inst, Some(call));
 }
 
+#[test]
+fn an_instruction_of_the_pass_is_never_blamed() {
+    // The first round turns the copy into a store of the address, which the second one sees.
+    let input = parse(
+        "function %copied_out(i64) system_v {
+            ss0 = explicit_slot 8
+            ss1 = explicit_slot 8
+            fn0 = %Memcpy(i64, i64, i64) -> i64 system_v
+
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            v2 = stack_addr.i64 ss1
+            v3 = iconst.i64 8
+            store notrap v1, v2
+            v4 = call fn0(v0, v2, v3)
+            return
+        }",
+    );
+    let report = run(&mut input.clone(), with_remarks());
+    assert_eq!(reasons(&report), [Some(Reason::AddressStored), None]);
+    let blamed = report.slots[0].remark.unwrap().inst.unwrap();
+    assert!(input.dfg.inst_is_valid(blamed));
+}
+
 const CUT: &str = "
 function %cut(i64, i32, f32) -> i32, f32 system_v {
     ss0 = explicit_slot 24
