@@ -98,14 +98,16 @@ impl Pipeline {
         let mut outcomes = vec![Outcome::default(); funcs.len()];
         let order = inline::callees_first(funcs);
         let mut library = Library::default();
-        let named = order.iter().filter(|(_, is_unique)| *is_unique);
+        let named = order.iter().filter(|turn| turn.is_unique);
         library
             .unfinished
-            .extend(named.map(|&(index, _)| funcs[index].name.clone()));
-        for (index, _) in order {
+            .extend(named.map(|turn| funcs[turn.index].name.clone()));
+        for turn in order {
+            let index = turn.index;
             let func = &mut funcs[index];
             self.pass.options = std::mem::take(&mut options[index]);
-            let (outcome, entry) = self.run_across_calls(func, isa, callees, &library);
+            let (outcome, entry) =
+                self.run_across_calls(func, isa, callees, &library, turn.is_in_cycle);
             if library.unfinished.remove(&func.name) {
                 library.insert(func.name.clone(), entry);
             }
@@ -134,7 +136,7 @@ impl Pipeline {
         let start = Instant::now();
         self.pass.options = self.options_for(func);
         library.unfinished.insert(name.clone());
-        let (outcome, entry) = self.run_across_calls(func, isa, callees, library);
+        let (outcome, entry) = self.run_across_calls(func, isa, callees, library, false);
         library.unfinished.remove(name);
         (
             Outcome {
@@ -163,6 +165,7 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         embedder: &dyn Callees,
         library: &Library,
+        is_in_cycle: bool,
     ) -> (Outcome, Entry) {
         let pass = &mut self.pass;
         let callees = &WithLibrary {
@@ -183,7 +186,7 @@ impl Pipeline {
         pass.options.partial_escape = partial_escape;
 
         let sites = pass.call_sites(func, isa, callees);
-        let (mut calls, chosen) = inline::decide(func, &sites, library);
+        let (mut calls, chosen) = inline::decide(func, &sites, library, is_in_cycle);
         if !chosen.is_empty() {
             inline::apply(func, chosen);
             pass.simplify(func, isa, false);

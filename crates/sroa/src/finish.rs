@@ -84,18 +84,21 @@ fn append_moves(func: &mut Function, block: Block, call: Inst, len: u32) {
     }
 }
 
-/// Turns tables of a few entries into comparisons. After this, `graph` is out of date.
-pub fn expand_small_tables(func: &mut Function, graph: &Graph, stats: &mut Stats) {
-    let is_table = |func: &Function, inst| func.dfg.insts[inst].opcode() == Opcode::BrTable;
+/// Turns tables of a few entries into comparisons. Tells whether `graph` is now out of date.
+pub fn expand_small_tables(func: &mut Function, graph: &Graph, stats: &mut Stats) -> bool {
     if func.dfg.jump_tables.is_empty() {
-        return;
+        return false;
     }
+    let mut changed = false;
     for branch in graph.nodes().map(|node| graph.terminator(node)) {
         // The test of a tag's range comes just before its table, so other branches count too.
-        let was_table = is_table(func, branch);
+        let before = func.dfg.insts[branch];
         branches::simplify(func, branch);
-        if was_table && !is_table(func, branch) {
+        let after = func.dfg.insts[branch];
+        changed |= before != after;
+        if before.opcode() == Opcode::BrTable && after.opcode() != Opcode::BrTable {
             stats.record(Transform::SmallTable);
         }
     }
+    changed
 }

@@ -10,6 +10,7 @@ use crate::uses::fact::Fact;
 use crate::uses::libc::Known;
 use crate::uses::{Access, Kind, Scanned, Uses, without_promises};
 use alloc::vec::Vec;
+use core::cmp::min_by;
 use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -24,7 +25,8 @@ const MAX_INDICES: usize = 4;
 
 /// Where the bytes of a slot came from.
 struct Origin {
-    /// The last instruction of the copy.
+    /// The first and the last instruction of the copy.
+    start: Inst,
     copy: Inst,
     /// Byte `n` of the slot came from `base + offset + n`.
     base: Value,
@@ -37,6 +39,17 @@ struct Origin {
 }
 
 impl Origin {
+    /// Checks that the source is still there when the copy ends.
+    fn check_copy(&self, func: &Function, input: Scanned, budget: &mut Budget) -> Option<()> {
+        let mut inst = self.start;
+        while inst != self.copy {
+            budget.spend(1)?;
+            self.survives(func, input, inst).then_some(())?;
+            inst = func.layout.next_inst(inst)?;
+        }
+        Some(())
+    }
+
     fn survives(&self, func: &Function, input: Scanned, inst: Inst) -> bool {
         let only_writes = || {
             matches!(func.dfg.insts[inst], InstructionData::Store { .. })
@@ -144,6 +157,7 @@ impl Forwarder {
         {
             return None;
         }
+        origin.check_copy(func, input, budget)?;
         self.readers.clear();
         for access in accesses.clone().filter(|access| !is_write(access)) {
             if self
@@ -284,9 +298,14 @@ fn origin<'a>(
     let dfg = &func.dfg;
     let of_write = |write: &Access| {
         let (args, start) = (dfg.inst_args(write.inst), i64::from(write.start));
+        let read = match write.kind {
+            Kind::CopyTo => write.inst,
+            _ => dfg.value_def(args[0]).inst()?,
+        };
+        (func.layout.inst_block(read) == func.layout.inst_block(write.inst)).then_some(())?;
         let (base, offset, is_constant, is_lasting) = match write.kind {
             Kind::CopyTo => (args[1], 0, false, false),
-            _ => match dfg.insts[dfg.value_def(args[0]).inst()?] {
+            _ => match dfg.insts[read] {
                 InstructionData::Load {
                     opcode: Opcode::Load,
                     arg,
@@ -304,6 +323,7 @@ fn origin<'a>(
         };
         let base = dfg.resolve_aliases(base);
         Some(Origin {
+            start: read,
             copy: write.inst,
             base,
             offset: offset - start,
@@ -319,7 +339,8 @@ fn origin<'a>(
             && next.is_constant
             && (sum.base, sum.offset, sum.bytes.end) == (next.base, next.offset, next.bytes.start)
             && func.layout.inst_block(sum.copy) == func.layout.inst_block(next.copy);
-        continues.then_some(Origin {
+        continues.then(|| Origin {
+            start: min_by(sum.start, next.start, |&a, &b| func.layout.pp_cmp(a, b)),
             bytes: sum.bytes.start..next.bytes.end,
             is_lasting: sum.is_lasting && next.is_lasting,
             ..next

@@ -38,6 +38,7 @@
 //! 5. A `notrap` load and a `memcpy` have no effect but their result, so they may be narrowed,
 //!    repeated or dropped. Give a volatile load a trap code.
 //! 6. A load with no alias region does not read what a store with one wrote.
+//! 7. A slot is aligned to a word, and further only as it declares.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -49,6 +50,7 @@ mod budget;
 mod callees;
 mod choices;
 mod constant;
+mod fences;
 mod finish;
 mod forward;
 mod frame;
@@ -57,6 +59,7 @@ mod lives;
 mod options;
 mod pass;
 mod plan;
+mod promises;
 mod realign;
 mod remarks;
 mod report;

@@ -2,12 +2,14 @@
 
 use crate::choices::Choices;
 use crate::constant;
+use crate::fences::Fences;
 use crate::finish;
 use crate::forward::Forwarder;
 use crate::frame::{self, Frame};
 use crate::graph::{Dominators, EdgeEditor, Graph};
 use crate::lives::Lives;
 use crate::plan::{self, Plan};
+use crate::promises;
 use crate::realign;
 use crate::remarks::{self, Remarks};
 use crate::rewrite::{self, Rewriter};
@@ -49,6 +51,7 @@ pub struct Sroa {
     plan: Plan,
     rewrite: rewrite::Scratch,
     frame: Frame,
+    fences: Fences,
     remarks: Remarks,
     simplifier: Simplifier,
     /// Nothing has left dead code behind since the last rewrite.
@@ -83,9 +86,10 @@ impl Sroa {
         report
     }
 
-    /// Starts a report that several stages add to.
+    /// Readies `func` for its stages, and starts a report that they add to.
     #[doc(hidden)]
-    pub fn begin(&mut self, func: &Function) -> Report {
+    pub fn begin(&mut self, func: &mut Function) -> Report {
+        promises::drop_dependent_can_move(func);
         let mut report = Report::default();
         (report.stats.slots_before, report.stats.bytes_before) = frame_size(func);
         self.remarks.begin(func);
@@ -110,7 +114,8 @@ impl Sroa {
             callees,
             follow_params: false,
         };
-        match self.run_rounds(func, setting, stage, report) {
+        let outcome = self.run_rounds(func, setting, stage, report);
+        match outcome {
             // A stray access that hit a neighbour must not come to hit the return address.
             Ok(()) if self.uses.overrun.is_some() => {
                 remarks::note_overrun(&self.uses, &mut report.slots)
@@ -128,6 +133,17 @@ impl Sroa {
             }
         }
         (report.stats.slots_after, report.stats.bytes_after) = frame_size(func);
+        let stats = &report.stats;
+        let is_rewritten = || Transform::ALL.iter().any(|&t| stats.count(t) > 0);
+        let needs_guards = match stage {
+            Stage::Only => stats.bytes_after != stats.bytes_before || is_rewritten(),
+            Stage::Early => false,
+            Stage::Last => true,
+        };
+        if needs_guards && outcome.is_ok() {
+            promises::drop_undeclared_alignment(func, &self.uses);
+            self.fences.insert(func, &self.graph, &self.uses);
+        }
         log::debug!("SROA of {}: {:?}", func.name, report.stats);
     }
 
@@ -320,7 +336,7 @@ impl Sroa {
     }
 
     /// A function in which nothing was promoted is left as it came.
-    fn finish(&self, func: &mut Function, target: Target, stage: Stage, stats: &mut Stats) {
+    fn finish(&mut self, func: &mut Function, target: Target, stage: Stage, stats: &mut Stats) {
         let has_promoted = [
             Transform::Load,
             Transform::Store,
@@ -331,8 +347,11 @@ impl Sroa {
         .any(|&t| stats.count(t) > 0);
         if (has_promoted || stage == Stage::Last) && !self.options.promote_only {
             finish::expand_short_copies(func, target, &self.uses, &self.plan, stats);
-            if !self.uses.names_blocks {
-                finish::expand_small_tables(func, &self.graph, stats);
+            if !self.uses.names_blocks
+                && finish::expand_small_tables(func, &self.graph, stats)
+                && self.graph.has_cycles()
+            {
+                self.graph.compute(func);
             }
         }
     }

@@ -21,6 +21,8 @@ pub struct Body {
     pub frame_bytes: u64,
     /// It has a tail call, so it can replace only a tail call.
     pub has_tail_call: bool,
+    /// It has a call that is no tail call.
+    pub has_returning_call: bool,
     /// Its calls can all be turned into `try_call`s with the caller's handlers.
     pub fits_try_call: bool,
 }
@@ -60,6 +62,7 @@ impl Body {
             copier.copy_struct_arguments(libcall_conv);
         }
         let (mut has_tail_call, mut fits_try_call) = (false, copier.func.dfg.ext_funcs.is_empty());
+        let mut has_returning_call = false;
         for &block in tree.cfg_rpo() {
             for inst in source.layout.block_insts(block) {
                 let data = &source.dfg.insts[inst];
@@ -69,6 +72,7 @@ impl Body {
                 if let Some(signature) = source.dfg.call_signature(inst) {
                     let is_patchable = matches!(*data, InstructionData::Call { func_ref, .. } if source.dfg.ext_funcs[func_ref].patchable);
                     has_tail_call |= data.opcode().is_return();
+                    has_returning_call |= !data.opcode().is_return();
                     fits_try_call &= !data.opcode().is_terminator()
                         && !is_patchable
                         && source.dfg.signatures[signature].call_conv == source.signature.call_conv;
@@ -79,18 +83,22 @@ impl Body {
         let func = copier.func;
         Some(Self {
             bulk: super::policy::bulk(&func),
-            frame_bytes: func.sized_stack_slots.values().map(frame_bytes).sum(),
+            frame_bytes: frame_bytes(&func),
             func,
             has_tail_call,
+            has_returning_call,
             fits_try_call,
         })
     }
 }
 
 /// A slot that asks for more than the usual alignment may be put after as much padding.
-fn frame_bytes(slot: &StackSlotData) -> u64 {
-    let align = 1u64 << slot.align_shift.min(32);
-    u64::from(slot.size) + align.saturating_sub(16)
+pub fn frame_bytes(func: &Function) -> u64 {
+    let padded = |slot: &StackSlotData| {
+        let align = 1u64 << slot.align_shift.min(32);
+        u64::from(slot.size) + align.saturating_sub(16)
+    };
+    func.sized_stack_slots.values().map(padded).sum()
 }
 
 fn needs_own_frame(func: &Function, data: &InstructionData) -> bool {

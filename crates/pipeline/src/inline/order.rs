@@ -4,9 +4,17 @@ use super::callee_name;
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::ir::Function;
 
-/// The index of each function, after those of its callees where recursion allows, and whether its
-/// name is its alone.
-pub fn callees_first(funcs: &[Function]) -> Vec<(usize, bool)> {
+/// One function of a batch.
+pub struct Turn {
+    pub index: usize,
+    /// Its name is its alone.
+    pub is_unique: bool,
+    /// It is in a cycle of calls with other functions.
+    pub is_in_cycle: bool,
+}
+
+/// Each function comes after its callees, where recursion allows.
+pub fn callees_first(funcs: &[Function]) -> Vec<Turn> {
     let mut by_name = FxHashMap::default();
     for (index, func) in funcs.iter().enumerate() {
         by_name
@@ -14,7 +22,8 @@ pub fn callees_first(funcs: &[Function]) -> Vec<(usize, bool)> {
             .and_modify(|only| *only = None)
             .or_insert(Some(index));
     }
-    let mut order = Vec::with_capacity(funcs.len());
+    let mut callers = vec![Vec::new(); funcs.len()];
+    let mut postorder = Vec::with_capacity(funcs.len());
     let mut seen = vec![false; funcs.len()];
     let mut stack = Vec::new();
     for root in 0..funcs.len() {
@@ -26,16 +35,44 @@ pub fn callees_first(funcs: &[Function]) -> Vec<(usize, bool)> {
             let Some((index, callees)) = stack.last_mut() else {
                 break;
             };
-            let func = &funcs[*index];
-            next = match callees.next() {
-                Some(callee) => callee_name(func, callee).and_then(|name| *by_name.get(&name)?),
-                None => {
-                    order.push((*index, by_name[&func.name].is_some()));
-                    stack.pop();
-                    None
-                }
+            let Some(callee) = callees.next() else {
+                postorder.push(*index);
+                stack.pop();
+                next = None;
+                continue;
             };
+            next = callee_name(&funcs[*index], callee).and_then(|name| *by_name.get(&name)?);
+            if let Some(callee) = next {
+                callers[callee].push(*index);
+            }
         }
     }
-    order
+    let in_cycle = in_cycles(&postorder, &callers);
+    let turn = |index: usize| Turn {
+        index,
+        is_unique: by_name[&funcs[index].name].is_some(),
+        is_in_cycle: in_cycle[index],
+    };
+    postorder.into_iter().map(turn).collect()
+}
+
+/// Kosaraju's second pass: in reverse postorder, the callers not yet seen share a component.
+fn in_cycles(postorder: &[usize], callers: &[Vec<usize>]) -> Vec<bool> {
+    let mut in_cycle = vec![false; callers.len()];
+    let mut seen = vec![false; callers.len()];
+    let mut stack = Vec::new();
+    for &root in postorder.iter().rev() {
+        if !std::mem::replace(&mut seen[root], true) {
+            stack.push(root);
+        }
+        while let Some(index) = stack.pop() {
+            for &caller in &callers[index] {
+                if !std::mem::replace(&mut seen[caller], true) {
+                    (in_cycle[root], in_cycle[caller]) = (true, true);
+                    stack.push(caller);
+                }
+            }
+        }
+    }
+    in_cycle
 }

@@ -1,6 +1,6 @@
 //! The policy: which calls are worth their code. All figures are in instructions.
 
-use super::body::Body;
+use super::body::{Body, frame_bytes};
 use super::library::{Entry, Library, callee_name};
 use super::{CallDecision, CallReport};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -27,7 +27,7 @@ const ACCESS_BONUS: u32 = 3;
 const CODE_ALLOWANCE: u32 = 1500;
 /// How many bytes of slots a caller may take on.
 const FRAME_ALLOWANCE: u64 = 1024;
-/// The same for one that calls itself, and pays at every level.
+/// The same for one that is recursive, and pays at every level.
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
 
 fn weight(func: &Function, inst: Inst) -> u32 {
@@ -203,20 +203,23 @@ pub fn decide<'a>(
     func: &Function,
     sites: &CallSites,
     library: &'a Library,
+    is_in_cycle: bool,
 ) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
     let mut all: Vec<_> = sites
         .calls
         .iter()
         .filter_map(|site| assess(func, site, library))
         .collect();
-    let is_recursive = all
-        .iter()
-        .any(|call| call.report.decision == CallDecision::Recursive);
+    let is_recursive = is_in_cycle
+        || all
+            .iter()
+            .any(|call| call.report.decision == CallDecision::Recursive);
     let mut frame_left = if is_recursive {
         RECURSIVE_FRAME_ALLOWANCE
     } else {
         FRAME_ALLOWANCE
     };
+    let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
     let mut code_left = size(func).saturating_add(CODE_ALLOWANCE);
 
     let mut best_first: Vec<_> = all
@@ -231,13 +234,16 @@ pub fn decide<'a>(
         let Some(body) = call.body else { continue };
         // Each takes something, or calls that only break even could multiply without end.
         let growth = call.growth().max(call.report.cost / 4).max(body.bulk / 32);
+        // A tail call frees the frame before the callee's own calls, which may recurse.
+        let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
+        let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
         if sites.returns_twice {
             call.report.decision = CallDecision::ReturnsTwice;
         } else if sites.is_rigid {
             call.report.decision = CallDecision::Unsupported;
         } else if growth > code_left {
             call.report.decision = CallDecision::CodeGrowth;
-        } else if body.frame_bytes > frame_left {
+        } else if body.frame_bytes > frame_left || holds_frame {
             call.report.decision = CallDecision::FrameGrowth;
         } else {
             code_left -= growth;

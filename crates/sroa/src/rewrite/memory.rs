@@ -6,7 +6,7 @@ use crate::Transform;
 use crate::plan::{LONGEST_INLINE_COPY, Part};
 use crate::target::{int_type, is_full_vector};
 use crate::uses::{Access, Kind};
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData, Opcode};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData};
 use cranelift_codegen::ir::{Type, Value, types};
 
 fn plain_flags() -> MemFlagsData {
@@ -70,26 +70,6 @@ impl Rewriter<'_> {
     fn fence(&mut self, flags: MemFlagsData) {
         if flags.alias_region().is_none() && self.func().dfg.alias_regions.len() > 0 {
             self.pos.ins().sequence_point();
-        }
-    }
-
-    /// Cranelift drops a store with no region that restores a value, even if a store with a region
-    /// came in between. A store or call that is now gone may have been what prevented that.
-    pub(super) fn fence_remaining_stores(&mut self) {
-        if self.func().dfg.alias_regions.len() == 0 {
-            return;
-        }
-        for &inst in &self.uses.others {
-            let (dfg, layout) = (&self.func().dfg, &self.func().layout);
-            let is_fence = |inst: Inst| dfg.insts[inst].opcode() == Opcode::SequencePoint;
-            if let InstructionData::Store { flags, .. } = dfg.insts[inst]
-                && !self.scratch.retired[inst]
-                && !layout.prev_inst(inst).is_some_and(is_fence)
-            {
-                let flags = dfg.mem_flags[flags];
-                self.goto(Point::Before(inst));
-                self.fence(flags);
-            }
         }
     }
 

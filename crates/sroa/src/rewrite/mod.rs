@@ -139,7 +139,6 @@ impl Rewriter<'_> {
         self.fold_addresses();
         self.rename();
         self.sweep();
-        self.fence_remaining_stores();
     }
 
     fn fold_addresses(&mut self) {

@@ -117,7 +117,14 @@ impl Scan<'_> {
     ) -> Option<&mut Access> {
         let ty = self.func.dfg.value_type(value);
         let target = self.setting.target;
-        let order = self.func.dfg.mem_flags[flags].endianness(target.order);
+        let flags = self.func.dfg.mem_flags[flags];
+        if flags.aligned() && ty.bytes() > target.pointer.bytes() {
+            let slot = self.func.sized_stack_slots.get(address.slot()?);
+            if slot.is_some_and(|slot| u32::from(slot.align_shift) < ty.bytes().ilog2()) {
+                self.uses.overaligned.push(inst);
+            }
+        }
+        let order = flags.endianness(target.order);
         let Some(ty) = memory_type(opcode, ty).filter(|&ty| target.can_split(ty, order)) else {
             self.keep(address.slot()?, inst, Reason::UnsupportedType);
             return None;

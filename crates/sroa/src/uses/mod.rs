@@ -148,6 +148,9 @@ pub struct Uses {
     pub crowded_calls: Vec<Node>,
     /// Direct calls of unknown functions.
     pub calls: Vec<(Node, Inst)>,
+    pub atomics: Vec<Inst>,
+    /// Accesses that are `aligned` to more than their slot declares.
+    pub overaligned: Vec<Inst>,
     /// A call that may return twice.
     pub returns_twice: Option<Inst>,
     pub has_stack_maps: bool,

@@ -68,6 +68,8 @@ impl Scan<'_> {
         uses.unknowns.clear();
         uses.crowded_calls.clear();
         uses.calls.clear();
+        uses.atomics.clear();
+        uses.overaligned.clear();
         uses.passed.clear();
         uses.returns_twice = None;
         uses.has_stack_maps = false;
@@ -298,6 +300,9 @@ impl Scan<'_> {
                 self.classify(inst, func_ref);
             }
             InstructionData::ExceptionHandlerAddress { .. } => self.uses.names_blocks = true,
+            _ if matches!(opcode, Opcode::AtomicLoad | Opcode::AtomicStore) => {
+                self.uses.atomics.push(inst);
+            }
             _ if opcode == Opcode::SequencePoint => self.keep_tagged_slots(inst),
             _ => {}
         }
