@@ -60,14 +60,26 @@ fn a_long_copy_is_taken_apart_if_every_word_is_loaded() {
 }
 
 #[test]
+fn a_long_copy_is_taken_apart_if_every_word_is_stored() {
+    let stores: String = (0..16)
+        .map(|n| format!("store notrap v4, v1+{}\n", 8 * n))
+        .collect();
+    let body = format!("{stores} v5 = call fn0(v0, v1, v4)");
+    assert_eq!(carriers(128, &body), [types::I64; 16]);
+}
+
+#[test]
 fn long_copies_stay_if_they_outweigh_the_loads() {
     let loads: String = (0..32).map(|n| consume(types::I64, 8 * n)).collect();
     let copies: String = (1..=4)
         .map(|n| format!("v2{n} = call fn0(v1, v0, v4)\n"))
         .collect();
-    let report = plan(&mut with_slot(256, &format!("{copies}{loads}")));
+    let input = with_slot(256, &format!("{copies}{loads}"));
+    let report = plan(&mut input.clone());
     assert_eq!(report.fate, Fate::Memory);
-    assert_eq!(report.remark.unwrap().reason, Reason::CheaperInMemory);
+    let remark = report.remark.unwrap();
+    assert_eq!(remark.reason, Reason::CheaperInMemory);
+    assert_eq!(remark.inst, Some(find(&input, Opcode::Call)[0]));
 }
 
 #[test]
@@ -109,6 +121,22 @@ fn words_are_not_written_back_in_a_loop_that_only_lends_them() {
     assert_eq!(effects(&func, block(1)), [Opcode::Call]);
     // The call is no access of this function's.
     assert_eq!(report.accesses_left, 4);
+}
+
+#[test]
+fn words_are_not_read_back_in_a_loop_that_only_overwrites_them() {
+    let loads: String = (0..4).map(|n| consume(types::I64, 8 * n)).collect();
+    let body = format!(
+        "   jump block1
+        block1:
+            v5 = call fn0(v1, v0, v0)
+            brif v2, block1, block2
+        block2:
+            {loads}"
+    );
+    let mut func = with_slot(32, &body);
+    plan(&mut func);
+    assert_eq!(effects(&func, block(1)), [Opcode::Call]);
 }
 
 #[test]
