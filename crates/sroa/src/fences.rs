@@ -5,16 +5,17 @@
 //! takes no code.
 
 use crate::graph::{Graph, Node};
-use crate::uses::Uses;
-use alloc::vec::Vec;
+use crate::uses::{Uses, memory_type};
+use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::packed_option::PackedOption;
 
 #[derive(Default)]
 pub struct Fences {
-    reach_an_exit: EntitySet<Node>,
-    worklist: Vec<Node>,
+    /// The store that is the last fence at the end of each block, if any is.
+    last_stores: SecondaryMap<Node, PackedOption<Inst>>,
 }
 
 impl Fences {
@@ -26,36 +27,61 @@ impl Fences {
         }
         if func.dfg.alias_regions.len() > 0 {
             fence_stores_without_a_region(func, uses);
-        }
-        if graph.has_cycles() {
-            self.fence_branches_into_endless_loops(func, graph);
+        } else if graph.has_cycles() {
+            self.fence_overwriting_stores(func, graph);
         }
     }
 
-    /// A store is taken for dead if one way out of a branch overwrites it and another never ends.
-    fn fence_branches_into_endless_loops(&mut self, func: &mut Function, graph: &Graph) {
-        let exits = graph.nodes().filter(|&n| graph.successors(n).is_empty());
-        self.worklist.extend(exits);
-        self.reach_an_exit.clear();
-        let mut count = 0;
-        while let Some(node) = self.worklist.pop() {
-            if self.reach_an_exit.insert(node) {
-                count += 1;
-                let edges = graph.predecessors(node).iter();
-                self.worklist.extend(edges.map(|edge| edge.node));
-            }
-        }
-        if count == graph.len() {
-            return;
-        }
+    /// A store is taken for dead if every path to an exit overwrites it. That overlooks the paths
+    /// that come round to it again, and those that never end.
+    fn fence_overwriting_stores(&mut self, func: &mut Function, graph: &Graph) {
+        self.last_stores.clear();
+        self.last_stores.resize(graph.len());
         for node in graph.nodes() {
-            let edges = graph.successors(node);
-            let ends = |node| self.reach_an_exit.contains(node);
-            if edges.len() > 1 && !edges.iter().all(|edge| ends(edge.node)) {
-                fence_before(func, graph.terminator(node));
+            // A back edge could only make the last store unknown.
+            let entries = graph.entries_and_back_edges(node).0.iter();
+            let mut incoming = entries.map(|edge| self.last_stores[edge.node].expand());
+            let earlier = incoming.next().flatten();
+            let earlier = earlier.filter(|_| incoming.all(|other| other == earlier));
+            if let Some(earlier) = earlier.and_then(|store| extent(func, store)) {
+                // Other stores do not shield it, since they may be dropped as idempotent.
+                let overwriter = (func.layout.block_insts(graph.block(node)))
+                    .take_while(|&inst| !func.dfg.insts[inst].opcode().is_call())
+                    .find(|&inst| extent(func, inst) == Some(earlier));
+                if let Some(overwriter) = overwriter {
+                    fence_before(func, overwriter);
+                }
             }
+            let mut backwards = successors(Some(graph.terminator(node)), |&inst| {
+                func.layout.prev_inst(inst)
+            });
+            self.last_stores[node] = backwards
+                .find_map(|inst| match func.dfg.insts[inst] {
+                    InstructionData::Store { .. } => Some(Some(inst)),
+                    InstructionData::Call { .. } | InstructionData::CallIndirect { .. } => {
+                        Some(None)
+                    }
+                    _ => None,
+                })
+                .unwrap_or(earlier)
+                .into();
         }
     }
+}
+
+/// The offset and length of a store. Any two addresses may turn out to be one value.
+fn extent(func: &Function, inst: Inst) -> Option<(i32, u32)> {
+    let InstructionData::Store {
+        opcode,
+        args,
+        offset,
+        ..
+    } = func.dfg.insts[inst]
+    else {
+        return None;
+    };
+    let ty = memory_type(opcode, func.dfg.value_type(args[0]))?;
+    Some((offset.into(), ty.bytes()))
 }
 
 /// One that restores a value is dropped, even if a store with a region came in between.

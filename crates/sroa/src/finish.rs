@@ -1,5 +1,5 @@
-//! Two idioms of aggregates that Cranelift lowers poorly, and that stand out once the loads and
-//! stores around them are gone: calls that copy a few words, and tables on the tags of small enums.
+//! Idioms that Cranelift lowers poorly, and that stand out once the loads and stores around them
+//! are gone: calls that copy a few words, tables on the tags of small enums, and wide selects.
 
 use crate::graph::Graph;
 use crate::plan::{LONGEST_INLINE_COPY, Plan};
@@ -101,4 +101,20 @@ pub fn expand_small_tables(func: &mut Function, graph: &Graph, stats: &mut Stats
         }
     }
     changed
+}
+
+/// Cranelift would turn some into an `smax.i128` or its kin, which x86-64 and AArch64 cannot lower.
+pub fn split_wide_selects(func: &mut Function, uses: &Uses) {
+    for &select in &uses.wide_selects {
+        if let &[condition, x, y] = func.dfg.inst_args(select)
+            && func.layout.inst_block(select).is_some()
+        {
+            let mut pos = FuncCursor::new(func).at_inst(select);
+            pos.use_srcloc(select);
+            let [x, y] = [x, y].map(|value| pos.ins().isplit(value));
+            let low = pos.ins().select(condition, x.0, y.0);
+            let high = pos.ins().select(condition, x.1, y.1);
+            func.replace(select).iconcat(low, high);
+        }
+    }
 }

@@ -36,7 +36,7 @@
 //! 4. No call returns twice, except a direct call of the `setjmp` family, or of an unnamed import
 //!    with such a signature. A function that makes one is left alone.
 //! 5. A `notrap` load and a `memcpy` have no effect but their result, so they may be narrowed,
-//!    repeated or dropped. Give a volatile load a trap code.
+//!    repeated or dropped. A volatile load needs a trap code, and a `sequence_point` before it.
 //! 6. A load with no alias region does not read what a store with one wrote.
 //! 7. A slot is aligned to a word, and further only as it declares.
 

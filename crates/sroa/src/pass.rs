@@ -142,6 +142,7 @@ impl Sroa {
         };
         if needs_guards && outcome.is_ok() {
             promises::drop_undeclared_alignment(func, &self.uses);
+            finish::split_wide_selects(func, &self.uses);
             self.fences.insert(func, &self.graph, &self.uses);
         }
         log::debug!("SROA of {}: {:?}", func.name, report.stats);

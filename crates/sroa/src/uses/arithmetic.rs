@@ -8,7 +8,7 @@ use crate::constant::{self, fold_binary, fold_unary, sign_extend};
 use crate::graph::Node;
 use crate::realign::LARGEST_MASK;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Inst, Opcode, StackSlot, Value, ValueDef};
+use cranelift_codegen::ir::{Inst, Opcode, StackSlot, Value, ValueDef, types};
 
 impl Scan<'_> {
     pub fn unary(&mut self, inst: Inst, opcode: Opcode, arg: Value) -> Fact {
@@ -170,6 +170,9 @@ impl Scan<'_> {
     }
 
     pub fn select(&mut self, inst: Inst, args: [Value; 3]) -> Fact {
+        if self.func.dfg.value_type(args[1]) == types::I128 {
+            self.uses.wide_selects.push(inst);
+        }
         let condition = self.condition(inst, args[0]);
         let (x, y) = (self.operand(args[1]), self.operand(args[2]));
         let fact = match condition {

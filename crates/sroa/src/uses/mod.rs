@@ -149,6 +149,8 @@ pub struct Uses {
     /// Direct calls of unknown functions.
     pub calls: Vec<(Node, Inst)>,
     pub atomics: Vec<Inst>,
+    /// Those of `i128`.
+    pub wide_selects: Vec<Inst>,
     /// Accesses that are `aligned` to more than their slot declares.
     pub overaligned: Vec<Inst>,
     /// A call that may return twice.

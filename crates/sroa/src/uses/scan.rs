@@ -69,6 +69,7 @@ impl Scan<'_> {
         uses.crowded_calls.clear();
         uses.calls.clear();
         uses.atomics.clear();
+        uses.wide_selects.clear();
         uses.overaligned.clear();
         uses.passed.clear();
         uses.returns_twice = None;
