@@ -304,6 +304,37 @@ impl Generator<'_> {
         self.builder.switch_to_block(join);
     }
 
+    /// A loop whose store is overwritten after it, and is seen only on the way round.
+    pub(super) fn retry(&mut self) {
+        let place = Place::outside(self.any_shape());
+        let (field, address) = (self.field(place), self.address(place, 0));
+        let flags = self.region_flags(place).with_notrap();
+        let store = |this: &mut Self, value| {
+            let offset = field.offset as i32;
+            this.builder.ins().store(flags, value, address, offset);
+        };
+        let [first, last] = [(); 2].map(|()| self.value(field.ty));
+        let condition = self.condition();
+        let [head, again, done] = [(); 3].map(|()| self.builder.create_block());
+        self.builder.ins().jump(head, &[]);
+
+        self.builder.switch_to_block(head);
+        store(self, first);
+        self.spill(address);
+        self.branch_back(condition, again, done);
+
+        self.builder.switch_to_block(again);
+        self.scoped(|this| {
+            this.call_helper();
+            this.statements(0..2);
+            this.observe_place(place);
+        });
+        self.builder.ins().jump(head, &[]);
+
+        self.builder.switch_to_block(done);
+        store(self, last);
+    }
+
     /// Traps, and goes on in a block that nothing reaches.
     pub(super) fn trap(&mut self) {
         self.builder.ins().trap(TrapCode::unwrap_user(200));

@@ -75,6 +75,7 @@ impl Generator<'_> {
             Statement::Capture => self.capture(),
             Statement::If => self.if_else(),
             Statement::Match => self.match_variant(),
+            Statement::Retry => self.retry(),
             Statement::Never => self.never(),
             Statement::Helper => self.call_helper(),
             Statement::Call => self.call_any(),

@@ -28,6 +28,7 @@ pub(super) enum Statement {
 
     If,
     Match,
+    Retry,
     Never,
     Helper,
     Capture,
@@ -96,6 +97,7 @@ impl Style {
                 (Memcmp, 6, 2),
                 (If, 60, 3),
                 (Match, if is_module { 40 } else { 15 }, 2),
+                (Retry, 10, 3),
                 (Never, 10, 1),
                 (Helper, 45, 4),
                 (Capture, 12, 3),

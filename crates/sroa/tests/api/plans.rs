@@ -53,6 +53,12 @@ fn a_word_is_carried_whole_only_if_it_is_also_stored_whole() {
 }
 
 #[test]
+fn stored_fields_are_cut_apart_though_they_are_copied_out_as_one_word() {
+    let body = "store notrap v2, v1 \n store notrap v2, v1+4 \n v5 = call fn0(v0, v1, v4)";
+    assert_eq!(carriers(8, body), [types::I32; 2]);
+}
+
+#[test]
 fn a_long_copy_is_taken_apart_if_every_word_is_loaded() {
     let loads: String = (0..16).map(|n| consume(types::I64, 8 * n)).collect();
     let body = format!("v5 = call fn0(v1, v0, v4) \n store v4, v0 \n {loads}");
@@ -137,6 +143,17 @@ fn words_are_not_read_back_in_a_loop_that_only_overwrites_them() {
     let mut func = with_slot(32, &body);
     plan(&mut func);
     assert_eq!(effects(&func, block(1)), [Opcode::Call]);
+}
+
+#[test]
+fn words_are_read_back_once_for_two_copies() {
+    let copy_out = |result| format!("v{result} = call fn0(v0, v1, v4)\n");
+    let body = format!(
+        "v5 = call fn0(v1, v0, v0) \n {}{}",
+        copy_out(6),
+        copy_out(7)
+    );
+    assert_eq!(plan(&mut with_slot(32, &body)).fate, Fate::Partial);
 }
 
 #[test]

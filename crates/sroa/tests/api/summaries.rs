@@ -172,3 +172,11 @@ fn a_callee_that_only_reads_needs_no_load_on_either_edge() {
     assert_eq!(find(&func, Load), []);
     assert_eq!(returned(&func), [value(3)]);
 }
+
+#[test]
+fn an_unbounded_pointer_reaches_every_byte_however_far_the_range_is() {
+    let text = PAIR.replace("call fn0(v2)", "v5 = iadd v2, v0 \n call fn0(v5)");
+    let far = (1 << 31) + 8;
+    let callees = borrows(PointerUse::NONE, far..far + 8);
+    assert_eq!(outcome(&text, &callees), ([true, true], 16));
+}
