@@ -7,6 +7,7 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, prepare, print_file, target};
 use cranelift_sroa_pipeline::Outcome;
+use rayon::ThreadPoolBuilder;
 use std::mem;
 use std::path::{Path, PathBuf};
 
@@ -46,7 +47,17 @@ pub fn run(args: &Args) -> Result<()> {
     // grow, so the pass would be charged for moving them.
     let copies = file.functions.clone();
     let mut functions = mem::replace(&mut file.functions, copies);
-    let outcomes = prepare(&mut functions, &*isa, &args.passes).map_err(|e| file.locate(e))?;
+    let mut run = || prepare(&mut functions, &*isa, &args.passes);
+    let outcomes = if args.json {
+        // Threads that wait for a core or for each other would count that as time in the pass.
+        ThreadPoolBuilder::new()
+            .num_threads(1)
+            .build()?
+            .install(run)
+    } else {
+        run()
+    };
+    let outcomes = outcomes.map_err(|error| file.locate(error))?;
 
     let facts = if args.explain || args.json {
         // Remarks cost time, so they come from a second run and `pass_seconds` from the first.
