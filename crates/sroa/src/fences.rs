@@ -5,9 +5,9 @@
 //! takes no code.
 
 use crate::graph::{Graph, Node};
+use crate::rewrite::before;
 use crate::uses::{Uses, memory_type};
 use core::iter::successors;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode};
 use cranelift_codegen::packed_option::PackedOption;
@@ -98,8 +98,6 @@ fn fence_before(func: &mut Function, inst: Inst) {
     let is_fence = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::SequencePoint;
     let is_gone = func.layout.inst_block(inst).is_none();
     if !is_gone && !func.layout.prev_inst(inst).is_some_and(is_fence) {
-        let mut pos = FuncCursor::new(func).at_inst(inst);
-        pos.use_srcloc(inst);
-        pos.ins().sequence_point();
+        before(func, inst).ins().sequence_point();
     }
 }

@@ -3,14 +3,14 @@
 
 use crate::graph::Graph;
 use crate::plan::{LONGEST_INLINE_COPY, Plan};
-use crate::rewrite::replace_result;
+use crate::rewrite::{before, plain_flags, replace_result};
 use crate::simplify::branches;
 use crate::target::{Target, int_type};
 use crate::uses::Uses;
 use crate::{Stats, Transform};
 use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, MemFlagsData, Opcode, types};
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, types};
 use smallvec::SmallVec;
 
 /// Turns short copies that stay in memory into moves, outside cold blocks.
@@ -60,7 +60,7 @@ pub fn expand_short_copies(
 /// All loads come before all stores, since the two sides may overlap.
 fn append_moves(func: &mut Function, block: Block, call: Inst, len: u32) {
     let (to, from) = (func.dfg.inst_args(call)[0], func.dfg.inst_args(call)[1]);
-    let flags = MemFlagsData::new().with_notrap();
+    let flags = plain_flags();
     let mut pos = FuncCursor::new(func).at_bottom(block);
     pos.use_srcloc(call);
     let mut words = SmallVec::<[_; 8]>::new();
@@ -92,11 +92,11 @@ pub fn expand_small_tables(func: &mut Function, graph: &Graph, stats: &mut Stats
     let mut changed = false;
     for branch in graph.nodes().map(|node| graph.terminator(node)) {
         // The test of a tag's range comes just before its table, so other branches count too.
-        let before = func.dfg.insts[branch];
+        let old = func.dfg.insts[branch];
         branches::simplify(func, branch);
-        let after = func.dfg.insts[branch];
-        changed |= before != after;
-        if before.opcode() == Opcode::BrTable && after.opcode() != Opcode::BrTable {
+        let new = func.dfg.insts[branch];
+        changed |= old != new;
+        if old.opcode() == Opcode::BrTable && new.opcode() != Opcode::BrTable {
             stats.record(Transform::SmallTable);
         }
     }
@@ -109,8 +109,7 @@ pub fn split_wide_selects(func: &mut Function, uses: &Uses) {
         if let &[condition, x, y] = func.dfg.inst_args(select)
             && func.layout.inst_block(select).is_some()
         {
-            let mut pos = FuncCursor::new(func).at_inst(select);
-            pos.use_srcloc(select);
+            let mut pos = before(func, select);
             let [x, y] = [x, y].map(|value| pos.ins().isplit(value));
             let low = pos.ins().select(condition, x.0, y.0);
             let high = pos.ins().select(condition, x.1, y.1);

@@ -5,14 +5,13 @@ use crate::Reason;
 use crate::budget::Budget;
 use crate::graph::Node;
 use crate::plan::LONGEST_INLINE_COPY;
-use crate::rewrite::replace_result;
+use crate::rewrite::{before, replace_result};
 use crate::uses::fact::Fact;
 use crate::uses::libc::Known;
 use crate::uses::{Access, Kind, Scanned, Uses, without_promises};
 use alloc::vec::Vec;
 use core::cmp::min_by;
 use core::ops::Range;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{ArgumentPurpose, ExtFuncData, ExternalName, Function, Inst};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, LibCall, Opcode};
@@ -384,8 +383,7 @@ fn may_write(func: &Function, input: Scanned, inst: Inst, source: Option<StackSl
 fn redirect(func: &mut Function, input: Scanned, reader: &Reader, origin: &Origin) {
     let (inst, source) = (reader.inst, input.uses.fact(func, origin.base).slot());
     let destination = copy_destination(func, input, inst);
-    let mut pos = FuncCursor::new(func).at_inst(inst);
-    pos.use_srcloc(inst);
+    let mut pos = before(func, inst);
     let mut address = match origin.offset.wrapping_add(reader.offset) {
         0 => origin.base,
         offset => pos.ins().iadd_imm_s(origin.base, offset),

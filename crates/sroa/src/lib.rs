@@ -84,5 +84,6 @@ pub mod inlining {
     pub use crate::constant::{fold_inst, taken_edge};
     pub use crate::pass::Stage;
     pub use crate::survey::{Argument, CallSite, CallSites, Profile};
+    pub use crate::target::copies_struct_arguments;
     pub use crate::uses::without_promises;
 }

@@ -1,6 +1,7 @@
 //! A frontend that wants more alignment than the frame has takes a larger slot, and rounds its
 //! address up at run time. If nothing else ever sees the address, it may as well be round already.
 
+use crate::target::CERTAIN_ALIGN_SHIFT;
 use crate::uses::{Kind, Uses};
 use crate::{Options, Reason, Stats, Transform};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -10,8 +11,6 @@ use cranelift_codegen::ir::{Function, InstBuilder, StackSlot};
 pub const LARGEST_MASK: i64 = 4095;
 /// No access in CLIF needs more than 16 bytes of alignment.
 const USEFUL_ALIGN_SHIFT: u32 = 4;
-/// The frame of every target is aligned to 8 bytes, and that of s390x to no more.
-const CERTAIN_ALIGN_SHIFT: u32 = 3;
 
 /// Tells whether any mask became a constant.
 pub fn run(func: &mut Function, uses: &Uses, options: &Options, stats: &mut Stats) -> bool {

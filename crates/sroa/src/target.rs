@@ -3,13 +3,22 @@
 use cranelift_codegen::ir::{Endianness, Type, types};
 use cranelift_codegen::isa::TargetIsa;
 
+/// The frame of every target is aligned to 8 bytes, and that of s390x to no more.
+pub const CERTAIN_ALIGN_SHIFT: u8 = 3;
+
+/// Whether a callee gets its own copy of a struct argument. Pulley passes the bare pointer, and the
+/// other backends take no struct arguments.
+pub fn copies_struct_arguments(isa: &dyn TargetIsa) -> bool {
+    isa.name() == "x64"
+}
+
 #[derive(Clone, Copy)]
 pub struct Target {
     pub pointer: Type,
     pub order: Endianness,
     /// Vector registers always exist and are the float registers.
     pub has_lanes: bool,
-    /// A callee gets its own copy of a struct argument. Pulley passes the bare pointer.
+    /// See [`copies_struct_arguments`].
     pub copies_struct_arguments: bool,
 }
 
@@ -20,7 +29,7 @@ impl Target {
             pointer: isa.pointer_type(),
             order,
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
-            copies_struct_arguments: isa.name() == "x64",
+            copies_struct_arguments: copies_struct_arguments(isa),
         }
     }
 

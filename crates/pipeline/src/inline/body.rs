@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{self, *};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
 use cranelift_sroa::Options;
-use cranelift_sroa::inlining::without_promises;
+use cranelift_sroa::inlining::{copies_struct_arguments, without_promises};
 
 pub struct Body {
     pub func: Function,
@@ -56,8 +56,7 @@ impl Body {
         for &block in tree.cfg_rpo() {
             copier.declare_block(block);
         }
-        // Pulley's calls pass the bare pointer, and the other backends take no struct arguments.
-        if isa.name() == "x64" {
+        if copies_struct_arguments(isa) {
             let libcall_conv = CallConv::for_libcall(isa.flags(), isa.default_call_conv());
             copier.copy_struct_arguments(libcall_conv);
         }

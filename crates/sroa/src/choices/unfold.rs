@@ -5,7 +5,7 @@
 
 use super::{ChoiceId, Choices, Other, Position};
 use crate::graph::EdgeEditor;
-use crate::rewrite::{copy_srcloc, replace_result};
+use crate::rewrite::{before, copy_srcloc, replace_result};
 use crate::uses::{Scanned, memory_type, without_promises};
 use crate::{Stats, Transform};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -26,12 +26,6 @@ fn tag_of(case: Case) -> i64 {
     case.map_or(0, |(slot, offset)| {
         (i64::from(slot.as_u32()) + 1) * TAG_STRIDE + offset
     })
-}
-
-fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
-    let mut pos = FuncCursor::new(func).at_inst(inst);
-    pos.use_srcloc(inst);
-    pos
 }
 
 impl Choices {

@@ -9,7 +9,8 @@ use crate::uses::{Access, Kind};
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData};
 use cranelift_codegen::ir::{Type, Value, types};
 
-fn plain_flags() -> MemFlagsData {
+/// The flags of an access that the pass makes.
+pub fn plain_flags() -> MemFlagsData {
     MemFlagsData::new().with_notrap()
 }
 

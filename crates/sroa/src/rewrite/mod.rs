@@ -13,6 +13,7 @@ mod rename;
 mod sweep;
 mod vector;
 
+pub use memory::plain_flags;
 pub use sweep::has_effects;
 
 use crate::graph::{Dominators, EdgeEditor, Graph};
@@ -87,6 +88,13 @@ pub fn alias(func: &mut Function, detached: Value, value: Value) {
     if func.dfg.values_labels.is_some() {
         labels::transfer(func, detached);
     }
+}
+
+/// A cursor that inserts before `inst`, with its source location.
+pub fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+    let mut pos = FuncCursor::new(func).at_inst(inst);
+    pos.use_srcloc(inst);
+    pos
 }
 
 pub fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {

@@ -2,7 +2,8 @@
 
 use crate::constant::{fold_inst, literal, taken_edge, upper_bound};
 use crate::graph::destinations;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use crate::rewrite::before;
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{BlockCall, DataFlowGraph, Function, Inst, InstBuilder};
 use cranelift_codegen::ir::{InstructionData, Opcode, Value, types};
@@ -105,8 +106,7 @@ fn expand_small_table(func: &mut Function, branch: Inst, index: Value) {
     if cases > SMALL_TABLE {
         return;
     }
-    let mut pos = FuncCursor::new(func).at_inst(branch);
-    pos.use_srcloc(branch);
+    let mut pos = before(func, branch);
     for case in 0..cases {
         let block = pos.current_block().expect("the branch is in the layout");
         let rest = pos.func.dfg.make_block();

@@ -7,13 +7,13 @@
 use crate::budget::Budget;
 use crate::constant::{fold_inst, literal, taken_edge};
 use crate::graph::{Edge, EdgeEditor, Graph, Node, destinations};
-use crate::rewrite::{copy_srcloc, has_effects};
+use crate::rewrite::{copy_srcloc, has_effects, plain_flags};
 use crate::target::Target;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData};
+use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder};
 use cranelift_codegen::ir::{StackSlot, StackSlotData, StackSlotKind, Value, ValueDef};
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
@@ -22,10 +22,6 @@ use smallvec::SmallVec;
 const MAX_COPIED: u32 = 6;
 /// How many instructions and parameters are looked at for one edge.
 const MAX_VISITED: usize = 64;
-
-fn slot_flags() -> MemFlagsData {
-    MemFlagsData::new().with_notrap()
-}
 
 /// An edge, and the edges that are bound to follow it.
 struct Thread {
@@ -80,7 +76,7 @@ impl Threader {
             }
         }
         // A function holds only so many different memory flags.
-        if self.threads.is_empty() || func.dfg.mem_flags.insert(slot_flags()).is_err() {
+        if self.threads.is_empty() || func.dfg.mem_flags.insert(plain_flags()).is_err() {
             return false;
         }
         self.demote(func, target, graph, edges);
@@ -222,7 +218,7 @@ impl Threader {
             let address = pos
                 .ins()
                 .stack_addr(target.pointer, self.slots[value].unwrap(), 0);
-            pos.ins().store(slot_flags(), value, address, 0);
+            pos.ins().store(plain_flags(), value, address, 0);
         }
     }
 
@@ -243,7 +239,7 @@ impl Threader {
             let address = pos
                 .ins()
                 .stack_addr(target.pointer, self.slots[value].unwrap(), 0);
-            *operand = pos.ins().load(ty, slot_flags(), address, 0);
+            *operand = pos.ins().load(ty, plain_flags(), address, 0);
         }
         let mut operands = operands.into_iter();
         func.dfg

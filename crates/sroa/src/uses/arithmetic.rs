@@ -7,6 +7,7 @@ use crate::Reason;
 use crate::constant::{self, fold_binary, fold_unary, sign_extend};
 use crate::graph::Node;
 use crate::realign::LARGEST_MASK;
+use crate::target::CERTAIN_ALIGN_SHIFT;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Inst, Opcode, StackSlot, Value, ValueDef, types};
 
@@ -54,7 +55,7 @@ impl Scan<'_> {
                     && let Some(data) = self.func.sized_stack_slots.get(slot)
                 {
                     // Cranelift aligns no slot further than it aligns the frame.
-                    if (0..1 << data.align_shift.min(3)).contains(&bits) {
+                    if (0..1 << data.align_shift.min(CERTAIN_ALIGN_SHIFT)).contains(&bits) {
                         return self.fold(inst, offset & bits);
                     }
                     if (1..=LARGEST_MASK).contains(&bits) && bits & (bits + 1) == 0 {
