@@ -2,12 +2,11 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
-mod declared;
-mod inline;
+mod calls;
+mod driver;
 mod module;
-mod pipeline;
 
+pub use calls::inline::decision::{CallDecision, CallReport};
 pub use cranelift_sroa as sroa;
-pub use inline::{CallDecision, CallReport};
+pub use driver::pipeline::{Outcome, Pipeline};
 pub use module::SroaModule;
-pub use pipeline::{Outcome, Pipeline};

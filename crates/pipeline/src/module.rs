@@ -2,9 +2,9 @@
 
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
-use crate::declared::Declared;
-use crate::inline::Library;
-use crate::{Outcome, Pipeline};
+use crate::calls::declared::Declared;
+use crate::calls::library::Library;
+use crate::driver::pipeline::{Outcome, Pipeline};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;

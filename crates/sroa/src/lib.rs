@@ -46,44 +46,31 @@
 
 extern crate alloc;
 
-mod budget;
+mod analysis;
 mod callees;
-mod choices;
-mod constant;
-mod fences;
-mod finish;
-mod forward;
-mod frame;
-mod graph;
-mod lives;
+mod ir;
 mod options;
-mod pass;
-mod plan;
-mod promises;
-mod realign;
-mod remarks;
 mod report;
-mod rewrite;
+mod schedule;
 mod simplify;
+mod slots;
 mod survey;
-mod target;
-mod trace;
-mod uses;
+mod workarounds;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
 pub use options::Options;
-pub use pass::Sroa;
 pub use report::{
     DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind, SlotReport, Stats,
     Transform,
 };
+pub use schedule::Sroa;
 
 /// What `cranelift-sroa-pipeline` builds its inliner on. It may change in any release.
 #[doc(hidden)]
 pub mod inlining {
-    pub use crate::constant::{fold_inst, taken_edge};
-    pub use crate::pass::Stage;
+    pub use crate::ir::constant::{fold_inst, taken_edge};
+    pub use crate::ir::memory::without_promises;
+    pub use crate::ir::target::copies_struct_arguments;
+    pub use crate::schedule::Stage;
     pub use crate::survey::{Argument, CallSite, CallSites, Profile};
-    pub use crate::target::copies_struct_arguments;
-    pub use crate::uses::without_promises;
 }

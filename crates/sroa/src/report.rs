@@ -205,6 +205,12 @@ pub struct Remark {
     pub inst: Option<Inst>,
 }
 
+impl From<Reason> for Remark {
+    fn from(reason: Reason) -> Self {
+        Self { reason, inst: None }
+    }
+}
+
 /// One use of a range of a slot's bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

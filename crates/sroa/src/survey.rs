@@ -1,10 +1,14 @@
 //! What an inliner needs to know of a function, from the same scan that the pass uses.
 
-use crate::graph::Frequencies;
-use crate::target::Target;
-use crate::uses::fact::Fact;
-use crate::uses::{Kind, PARAM_OFFSET, Setting, widen};
-use crate::{Callees, PointerUse, Reason, Sroa, Summary};
+use crate::analysis::frequency::Frequencies;
+use crate::analysis::uses::access::Kind;
+use crate::analysis::uses::fact::Fact;
+use crate::analysis::uses::table::{PARAM_OFFSET, Setting};
+use crate::callees::{Callees, PointerUse, Summary};
+use crate::ir::range::widen;
+use crate::ir::target::Target;
+use crate::report::Reason;
+use crate::schedule::Sroa;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntityRef, EntitySet};

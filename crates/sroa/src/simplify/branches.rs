@@ -1,8 +1,8 @@
 //! Cheaper branches on the tags of enums, once those are in registers.
 
-use crate::constant::{fold_inst, literal, taken_edge, upper_bound};
-use crate::graph::destinations;
-use crate::rewrite::before;
+use crate::ir::constant::{fold_inst, literal, taken_edge, upper_bound};
+use crate::ir::edges::destinations;
+use crate::ir::edit::before;
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{BlockCall, DataFlowGraph, Function, Inst, InstBuilder};
@@ -29,7 +29,7 @@ fn fresh_edge(func: &mut Function, branch: Inst, edge: usize) -> BlockCall {
     call.deep_clone(&mut func.dfg.value_lists)
 }
 
-pub fn simplify(func: &mut Function, branch: Inst) {
+pub fn simplify_branch(func: &mut Function, branch: Inst) {
     let (InstructionData::Brif { arg, .. } | InstructionData::BranchTable { arg, .. }) =
         func.dfg.insts[branch]
     else {

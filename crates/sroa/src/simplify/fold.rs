@@ -1,12 +1,14 @@
 //! One sweep that folds constants, repeated parameters and fields that are packed only to be
 //! unpacked, and finds the edges that are never taken.
 
-use super::branches;
-use crate::constant::{compare, fold_inst, literal, taken_edge, upper_bound, zero_extend};
-use crate::graph::{Edge, EdgeEditor, Graph, Node, destinations};
-use crate::rewrite::{alias, replace_result};
-use crate::target::Target;
-use crate::trace;
+use super::branches::{make_jump, simplify_branch};
+use crate::analysis::graph::{Edge, Graph, Node};
+use crate::ir::constant::{compare, fold_inst, literal, taken_edge, upper_bound, zero_extend};
+use crate::ir::edges::destinations;
+use crate::ir::edit::{alias, replace_result};
+use crate::ir::target::Target;
+use crate::ir::trace::narrowest;
+use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -66,8 +68,8 @@ impl Folder {
         for node in graph.nodes() {
             let branch = graph.terminator(node);
             match self.exits[node] {
-                Exit::Only(edge) => branches::make_jump(func, branch, edge as usize),
-                Exit::AnyEdge => branches::simplify(func, branch),
+                Exit::Only(edge) => make_jump(func, branch, edge as usize),
+                Exit::AnyEdge => simplify_branch(func, branch),
                 Exit::Never => {}
             }
         }
@@ -187,7 +189,7 @@ fn same_value(dfg: &DataFlowGraph, target: Target, inst: Inst) -> Option<Value> 
         {
             let result = dfg.first_result(inst);
             let ty = Some(dfg.value_type(result)).filter(|ty| ty.is_lane())?;
-            let (value, _) = trace::narrowest(dfg, result, 0, ty.bytes());
+            let (value, _) = narrowest(dfg, result, 0, ty.bytes());
             (value != result && dfg.value_type(value) == ty).then_some(value)
         }
         _ => None,

@@ -4,11 +4,14 @@
 //! The blocks on the way are copied. Their values then have two definitions, so they are passed on
 //! through new slots, and the next run of the pass restores the SSA form.
 
-use crate::budget::Budget;
-use crate::constant::{fold_inst, literal, taken_edge};
-use crate::graph::{Edge, EdgeEditor, Graph, Node, destinations};
-use crate::rewrite::{copy_srcloc, has_effects, plain_flags};
-use crate::target::Target;
+use crate::analysis::budget::Budget;
+use crate::analysis::graph::{Edge, Graph, Node};
+use crate::ir::constant::{fold_inst, literal, taken_edge};
+use crate::ir::edges::destinations;
+use crate::ir::edit::copy_srcloc;
+use crate::ir::memory::{has_effects, plain_flags};
+use crate::ir::target::Target;
+use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};

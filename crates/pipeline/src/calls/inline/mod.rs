@@ -1,0 +1,9 @@
+//! Inlining by what SROA will save.
+//!
+//! `policy` decides, `apply` has Cranelift inline, and `body` keeps what `apply` needs.
+
+pub mod apply;
+pub mod body;
+pub mod decision;
+pub mod policy;
+pub mod size;

@@ -1,0 +1,209 @@
+//! The policy: which calls are worth their code. All figures are in instructions.
+
+use super::body::{Body, frame_bytes};
+use super::decision::{CallDecision, CallReport};
+use super::size::{call_weight, size, weight};
+use crate::calls::library::{Entry, Library};
+use crate::calls::names::callee_name;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Opcode};
+use cranelift_sroa::inlining::{Argument, CallSite, CallSites, fold_inst, taken_edge};
+
+/// A call that is rarer than this is inlined only if that makes the code smaller.
+const COLD: f32 = 1.0 / 32.0;
+/// A call that is more frequent than this is in a loop.
+const HOT: f32 = 1.0;
+const WARM_THRESHOLD: u32 = 27;
+const HOT_THRESHOLD: u32 = 100;
+/// A promoted access is worth more than its own instruction: the backend sees through it.
+const ACCESS_BONUS: u32 = 3;
+/// What a caller may grow by, beside doubling.
+const CODE_ALLOWANCE: u32 = 1500;
+/// How many bytes of slots a caller may take on.
+const FRAME_ALLOWANCE: u64 = 1024;
+/// The same for one that is recursive, and pays at every level.
+const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
+
+/// The size of what is left of `body` once its constant arguments are folded.
+fn folded_size(body: &Function, args: &[Argument]) -> u32 {
+    let dfg = &body.dfg;
+    let mut known = SecondaryMap::<_, Option<i64>>::with_capacity(dfg.num_values());
+    let mut reached = EntitySet::new();
+    reached.extend(body.layout.entry_block());
+    for (&param, arg) in body
+        .layout
+        .entry_block()
+        .iter()
+        .flat_map(|&b| dfg.block_params(b))
+        .zip(args)
+    {
+        if let Argument::Const(bits) = *arg {
+            known[param] = Some(bits);
+        }
+    }
+    let mut size = 0;
+    for block in body.layout.blocks() {
+        if !reached.contains(block) {
+            continue;
+        }
+        for inst in body.layout.block_insts(block) {
+            let mut edges =
+                dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+            if let Some(bits) = fold_inst(dfg, inst, |value| known[value]) {
+                known[dfg.first_result(inst)] = Some(bits);
+            } else if let Some(taken) = taken_edge(dfg, inst, |value| known[value]) {
+                edges = &edges[taken..=taken];
+            } else {
+                size += weight(body, inst);
+            }
+            reached.extend(edges.iter().map(|edge| edge.block(&dfg.value_lists)));
+        }
+    }
+    size
+}
+
+struct Candidate<'a> {
+    report: CallReport,
+    body: Option<&'a Body>,
+    frequency: f32,
+}
+
+impl Candidate<'_> {
+    fn growth(&self) -> u32 {
+        self.report.cost.saturating_sub(self.report.savings)
+    }
+}
+
+fn callee(func: &Function, call: Inst) -> Option<FuncRef> {
+    match func.dfg.insts[call] {
+        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+            Some(func_ref)
+        }
+        _ => None,
+    }
+}
+
+/// The body that can take the place of this call.
+fn fitting_body<'a>(
+    func: &Function,
+    call: Inst,
+    entry: &'a Entry,
+) -> Result<&'a Body, CallDecision> {
+    let body = entry.body.as_deref().map_err(|&reason| reason)?;
+    let fits = match func.dfg.insts[call].opcode() {
+        Opcode::ReturnCall => true,
+        Opcode::TryCall => body.fits_try_call,
+        _ => !body.has_tail_call,
+    };
+    // The call orders the caller's regions, and the callee's accesses are in none.
+    let is_plain = func.dfg.alias_regions.len() == 0
+        && !func.debug_tags.has(call)
+        && func.dfg.user_stack_map_entries(call).is_none();
+    (fits && is_plain)
+        .then_some(body)
+        .ok_or(CallDecision::Unsupported)
+}
+
+fn assess<'a>(func: &Function, site: &CallSite, library: &'a Library) -> Option<Candidate<'a>> {
+    let callee = callee(func, site.inst)?;
+    let entry = library.resolve(func, callee)?;
+    let body = entry.and_then(|entry| fitting_body(func, site.inst, entry));
+    let cost = entry.map_or(0, |entry| entry.size);
+    let mut savings = call_weight(func, site.inst);
+    let mut promoted = 0;
+    if let (Ok(entry), Ok(body)) = (entry, body) {
+        if site
+            .args
+            .iter()
+            .any(|arg| matches!(arg, Argument::Const(_)))
+        {
+            savings += cost.saturating_sub(folded_size(&body.func, &site.args));
+        }
+        for (arg, &inside) in site.args.iter().zip(&entry.profile.promotable_accesses) {
+            if let (Argument::Promotable { accesses }, 1..) = (*arg, inside) {
+                promoted += inside + accesses.min(inside);
+            }
+        }
+    }
+    savings += promoted;
+    let threshold = match site.frequency {
+        ..COLD => 0,
+        ..=HOT => WARM_THRESHOLD + ACCESS_BONUS * promoted,
+        _ => HOT_THRESHOLD + ACCESS_BONUS * promoted,
+    };
+    let decision = match body {
+        Err(reason) => reason,
+        Ok(_) if cost > savings + threshold => CallDecision::TooCostly,
+        Ok(_) => CallDecision::Inlined,
+    };
+    let callee = callee_name(func, callee)?;
+    let report = CallReport {
+        inst: site.inst,
+        callee,
+        cost,
+        savings,
+        threshold,
+        decision,
+    };
+    Some(Candidate {
+        report,
+        body: body.ok(),
+        frequency: site.frequency,
+    })
+}
+
+/// Reports on each call of a known function, and gives the calls to inline.
+pub fn decide<'a>(
+    func: &Function,
+    sites: &CallSites,
+    library: &'a Library,
+    is_in_cycle: bool,
+) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
+    let mut all: Vec<_> = sites
+        .calls
+        .iter()
+        .filter_map(|site| assess(func, site, library))
+        .collect();
+    let is_recursive = is_in_cycle
+        || all
+            .iter()
+            .any(|call| call.report.decision == CallDecision::Recursive);
+    let mut frame_left = if is_recursive {
+        RECURSIVE_FRAME_ALLOWANCE
+    } else {
+        FRAME_ALLOWANCE
+    };
+    let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
+    let mut code_left = size(func).saturating_add(CODE_ALLOWANCE);
+
+    let mut best_first: Vec<_> = all
+        .iter_mut()
+        .filter(|call| call.report.decision == CallDecision::Inlined)
+        .collect();
+    best_first.sort_by(|a, b| {
+        (a.growth() as f32 / a.frequency).total_cmp(&(b.growth() as f32 / b.frequency))
+    });
+    let mut chosen = Vec::new();
+    for call in best_first {
+        let Some(body) = call.body else { continue };
+        // Each takes something, or calls that only break even could multiply without end.
+        let growth = call.growth().max(call.report.cost / 4).max(body.bulk / 32);
+        // A tail call frees the frame before the callee's own calls, which may recurse.
+        let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
+        let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
+        if sites.returns_twice {
+            call.report.decision = CallDecision::ReturnsTwice;
+        } else if sites.is_rigid {
+            call.report.decision = CallDecision::Unsupported;
+        } else if growth > code_left {
+            call.report.decision = CallDecision::CodeGrowth;
+        } else if body.frame_bytes > frame_left || holds_frame {
+            call.report.decision = CallDecision::FrameGrowth;
+        } else {
+            code_left -= growth;
+            frame_left -= body.frame_bytes;
+            chosen.push((call.report.inst, body));
+        }
+    }
+    (all.into_iter().map(|call| call.report).collect(), chosen)
+}

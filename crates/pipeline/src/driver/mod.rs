@@ -1,0 +1,3 @@
+//! Runs the passes on a whole module, or on one function at a time.
+
+pub mod pipeline;

@@ -1,0 +1,103 @@
+//! A static guess of how often each block runs, for each call of the function.
+
+use super::dominators::Dominators;
+use super::graph::{Graph, Node};
+use alloc::vec::Vec;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::packed_option::PackedOption;
+
+const TRIPS_PER_LOOP: u32 = 8;
+const DEEPEST_LOOP: u32 = 4;
+const COLD_CHANCE: f32 = 1.0 / 256.0;
+/// Long runs of branches must not make a block look as rare as a cold one.
+const LEAST_WARM_CHANCE: f32 = 1.0 / 8.0;
+
+#[derive(Clone, Copy, Default)]
+struct Estimate {
+    /// The header of the innermost loop around the node, other than the node itself.
+    header: PackedOption<Node>,
+    /// A header further out, to skip loops that are already known.
+    shortcut: PackedOption<Node>,
+    depth: u32,
+    cold: bool,
+    /// The chance that a trip round the enclosing loops reaches the node.
+    chance: f32,
+    /// The same for each edge out of it that is not cold and stays in the loop.
+    edge_chance: f32,
+}
+
+#[derive(Default)]
+pub struct Frequencies {
+    estimates: SecondaryMap<Node, Estimate>,
+    stack: Vec<Node>,
+}
+
+impl Frequencies {
+    pub fn compute(&mut self, func: &Function, graph: &Graph, dominators: &Dominators) {
+        self.estimates.clear();
+        self.estimates.resize(graph.len());
+        for node in graph.nodes().rev() {
+            let edges = graph.successors(node);
+            self.estimates[node].cold = func.is_effectively_cold(graph.block(node))
+                || !edges.is_empty() && edges.iter().all(|edge| self.estimates[edge.node].cold);
+            self.find_loop(graph, node);
+        }
+        for node in graph.nodes() {
+            let outer = self.estimates[node].header.expand();
+            let is_header = !graph.entries_and_back_edges(node).1.is_empty();
+            self.estimates[node].depth =
+                outer.map_or(0, |header| self.estimates[header].depth) + u32::from(is_header);
+        }
+        for node in graph.nodes() {
+            self.estimate_chance(graph, dominators, node);
+        }
+    }
+
+    /// Claims for `header` the nodes that reach its back edges. Inner loops come first.
+    fn find_loop(&mut self, graph: &Graph, header: Node) {
+        let back_edges = graph.entries_and_back_edges(header).1;
+        self.stack.extend(back_edges.iter().map(|edge| edge.node));
+        while let Some(mut node) = self.stack.pop() {
+            if node < header {
+                continue;
+            }
+            while let Some(outer) = self.estimates[node].shortcut.expand() {
+                self.estimates[node].shortcut = header.into();
+                node = outer;
+            }
+            if node != header {
+                self.estimates[node].header = header.into();
+                self.estimates[node].shortcut = header.into();
+                let edges = graph.entries_and_back_edges(node).0;
+                self.stack.extend(edges.iter().map(|edge| edge.node));
+            }
+        }
+    }
+
+    fn estimate_chance(&mut self, graph: &Graph, dominators: &Dominators, node: Node) {
+        let Estimate { cold, depth, .. } = self.estimates[node];
+        let mut chance = 1.0;
+        if node != Node::default() {
+            let limit = self.estimates[dominators.parent(node)];
+            let entries = graph.entries_and_back_edges(node).0.iter();
+            let sum: f32 = entries.map(|e| self.estimates[e.node].edge_chance).sum();
+            chance = if cold && !limit.cold {
+                limit.chance.min(COLD_CHANCE)
+            } else {
+                sum.clamp(limit.chance.min(LEAST_WARM_CHANCE), limit.chance)
+            };
+        }
+        let ways = graph.successors(node).iter().filter(|edge| {
+            let next = self.estimates[edge.node];
+            next.cold == cold && next.depth >= depth
+        });
+        self.estimates[node].edge_chance = chance / ways.count().max(1) as f32;
+        self.estimates[node].chance = chance;
+    }
+
+    pub fn of(&self, node: Node) -> f32 {
+        let Estimate { chance, depth, .. } = self.estimates[node];
+        chance * TRIPS_PER_LOOP.pow(depth.min(DEEPEST_LOOP)) as f32
+    }
+}

@@ -1,0 +1,9 @@
+//! Read-only facts about one function.
+
+pub mod budget;
+pub mod components;
+pub mod dominators;
+pub mod frequency;
+pub mod graph;
+pub mod lives;
+pub mod uses;

@@ -1,0 +1,115 @@
+//! One use of a slot, and the sum of all its uses.
+
+use crate::options::Options;
+use crate::report::{Reason, Remark};
+use core::ops::Range;
+use cranelift_codegen::ir::{Endianness, Inst, StackSlot, Type, Value};
+use cranelift_codegen::packed_option::PackedOption;
+
+/// Stands for the place of an access where there is none.
+pub const NO_ACCESS: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Load,
+    Store,
+    /// The source of a copy, which its `CopyTo` always follows directly.
+    CopyFrom,
+    CopyTo,
+    Fill,
+    /// The instruction may read these bytes, and only from memory.
+    LendRead,
+    /// The instruction may write these bytes, and only in memory.
+    LendWrite,
+    /// The point just after a `LendWrite`: on each edge, if the instruction is a `try_call`.
+    ReadBack,
+    /// From here on, anybody may reach the slot.
+    Escape,
+    /// An escape that turned out not to be one.
+    Nothing,
+}
+
+/// One use of a range of a slot, or the other side of a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub inst: Inst,
+    pub kind: Kind,
+    /// `None` for memory at an address that the pass does not follow.
+    pub slot: PackedOption<StackSlot>,
+    pub start: u32,
+    pub len: u32,
+    /// The type in memory of a load or store.
+    pub ty: Type,
+    pub order: Endianness,
+    /// What a load gives or a store takes, with aliases resolved.
+    pub value: Value,
+    /// The load or store neither extends nor truncates.
+    pub is_plain: bool,
+    /// For a write: the access whose bytes it moves. For a stored address: the store.
+    pub link: u32,
+    /// Why a lend or an escape needs memory.
+    pub reason: Reason,
+}
+
+impl Access {
+    pub fn bytes(&self) -> Range<u32> {
+        self.start..self.start + self.len
+    }
+
+    pub fn remark(&self) -> Remark {
+        Remark {
+            reason: self.reason,
+            inst: Some(self.inst),
+        }
+    }
+}
+
+/// All accesses to one slot, in sum.
+#[derive(Clone, Default)]
+pub struct SlotUse {
+    pub size: u32,
+    /// Why the slot stays exactly as it is.
+    pub kept: Option<Remark>,
+    pub mentions: u32,
+    pub escapes: u32,
+    /// The escape that best explains why the slot is in memory.
+    pub escape: Option<Remark>,
+    /// Some escape is neither a choice nor a store to another slot, so no round will undo it.
+    pub escapes_for_good: bool,
+    /// Some escape is not a choice.
+    pub is_handed_out: bool,
+    pub lend: Option<Remark>,
+    /// From the first byte that may be read to the last.
+    pub reads: Range<u32>,
+    pub writes: u32,
+    /// The first access that is not a load or store of the whole slot as `ty`.
+    pub irregular: PackedOption<Inst>,
+    pub ty: Type,
+    /// A copy has both its ends in this slot.
+    pub copied_to_itself: bool,
+    /// Every write is a copy, or a plain store of a loaded value.
+    pub is_only_copied_to: bool,
+    /// A load says that the slot never changes, so no store to it may be added or moved.
+    pub has_promises: bool,
+}
+
+impl Options {
+    /// Why `slot` must stay exactly as it is, if it must.
+    pub(crate) fn keeps(&self, slot: StackSlot, uses: &SlotUse) -> Option<Remark> {
+        if self.pinned.contains(&slot) {
+            return Some(Reason::Pinned.into());
+        }
+        if self.slot_limit.is_some_and(|limit| slot.as_u32() >= limit) {
+            return Some(Reason::SlotLimit.into());
+        }
+        if self.promote_only && uses.kept.is_none() {
+            let inst = uses.irregular.expand();
+            let irregular = inst.map(|_| Remark {
+                reason: Reason::NotScalar,
+                inst,
+            });
+            return uses.escape.or(uses.lend).or(irregular);
+        }
+        uses.kept
+    }
+}

@@ -1,0 +1,228 @@
+//! What the scan makes of calls.
+
+use super::access::Kind;
+use super::fact::Fact;
+use super::scan::Scan;
+use super::table::Fold;
+use crate::callees::PointerUse;
+use crate::ir::libc::{Known, classify};
+use crate::report::Reason;
+use core::cell::LazyCell;
+use cranelift_codegen::ir::instructions::CallInfo;
+use cranelift_codegen::ir::{ArgumentPurpose, DebugTag, FuncRef, Inst, Opcode, SigRef, Value};
+
+impl Scan<'_> {
+    pub fn call(&mut self, inst: Inst) {
+        let dfg = &self.func.dfg;
+        let data = &dfg.insts[inst];
+        let (callee, signature, args) =
+            match data.analyze_call(&dfg.value_lists, &dfg.exception_tables) {
+                CallInfo::Direct(callee, args) | CallInfo::DirectWithSig(callee, _, args) => {
+                    (Some(callee), dfg.ext_funcs[callee].signature, args)
+                }
+                CallInfo::Indirect(signature, args) => {
+                    let target = self.operand(dfg.inst_args(inst)[0]);
+                    self.escape(target, inst, Reason::AddressUsed);
+                    (None, signature, args)
+                }
+                CallInfo::NotACall => return,
+            };
+        let mut known = callee.map_or(Known::Other, |callee| self.classify(inst, callee));
+        // A call that somebody watches must stay.
+        if let Some(entries) = dfg.user_stack_map_entries(inst) {
+            known = Known::Other;
+            self.uses.has_stack_maps = true;
+            for entry in entries {
+                self.keep(entry.slot, inst, Reason::StackMap);
+            }
+        }
+        if self.func.debug_tags.has(inst) {
+            known = Known::Other;
+            self.keep_tagged_slots(inst);
+        }
+
+        let first = self.uses.accesses.len();
+        match (data.opcode(), known, args) {
+            (Opcode::Call, Known::Copy | Known::Fill | Known::Compare, &[a, b, len]) => {
+                self.memory_call(inst, known, [a, b], len);
+            }
+            _ => {
+                self.uses.calls.extend(callee.map(|_| (self.node, inst)));
+                self.arguments(inst, callee, signature, args);
+            }
+        }
+        let lends = first..self.uses.accesses.len();
+        if !data.opcode().is_terminator() {
+            return self.read_back(lends);
+        }
+        let mut edges = self.graph.successors(self.node).iter();
+        if edges.any(|edge| self.graph.predecessors(edge.node).len() > 1) {
+            for access in &mut self.uses.accesses[lends] {
+                if let (Kind::LendWrite, Some(slot)) = (access.kind, access.slot.expand()) {
+                    let size = self.uses.slots[slot].size;
+                    (access.kind, access.start, access.len) = (Kind::Escape, 0, size);
+                    if self.uses.crowded_calls.last() != Some(&self.node) {
+                        self.uses.crowded_calls.push(self.node);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn classify(&mut self, inst: Inst, callee: FuncRef) -> Known {
+        let (func, setting) = (self.func, self.setting);
+        let known = *self.uses.known[callee]
+            .get_or_insert_with(|| classify(func, callee, setting.target.pointer, setting.callees));
+        if known == Known::ReturnsTwice {
+            self.uses.returns_twice.get_or_insert(inst);
+        }
+        known
+    }
+
+    pub fn keep_tagged_slots(&mut self, inst: Inst) {
+        for tag in self.func.debug_tags.get(inst) {
+            if let DebugTag::StackSlot(slot) = *tag {
+                self.keep(slot, inst, Reason::DebugTag);
+            }
+        }
+    }
+
+    /// If the only way into this block is from a `try_call`, reads back what that call borrowed.
+    pub fn read_back_after_try_call(&mut self) {
+        if let [edge] = self.graph.predecessors(self.node) {
+            let terminator = self.graph.terminator(edge.node);
+            let accesses = self.uses.in_node(edge.node);
+            let tail = self.uses.accesses[accesses.clone()].iter().rev();
+            let count = tail.take_while(|access| access.inst == terminator).count();
+            self.read_back(accesses.end - count..accesses.end);
+        }
+    }
+
+    fn arguments(
+        &mut self,
+        inst: Inst,
+        callee: Option<FuncRef>,
+        signature: SigRef,
+        args: &[Value],
+    ) {
+        let dfg = &self.func.dfg;
+        let is_tail_call = dfg.insts[inst].opcode().is_return();
+        let (func, callees) = (self.func, self.setting.callees);
+        let summary = LazyCell::new(|| {
+            callee
+                .filter(|&callee| !is_tail_call && !dfg.ext_funcs[callee].patchable)
+                .and_then(|callee| callees.describe(func, callee).summary)
+        });
+        for (index, &arg) in args.iter().enumerate() {
+            let address = self.operand(arg);
+            if address.slot().is_none() {
+                continue;
+            }
+            if let ArgumentPurpose::StructArgument(size) =
+                dfg.signatures[signature].params[index].purpose
+            {
+                if self.setting.target.copies_struct_arguments {
+                    let reach = 0..size.into();
+                    self.lend(inst, Kind::LendRead, address, reach, Reason::LentToCall);
+                } else {
+                    self.escape(address, inst, Reason::PassedToCall);
+                }
+                continue;
+            }
+            match summary.and_then(|summary| summary.params.get(index)) {
+                // Such a callee may still test the pointer, and no access keeps the slot's place.
+                Some(PointerUse::Borrowed { reads, writes })
+                    if reads.is_empty() && writes.is_empty() =>
+                {
+                    self.test_for_null(inst, address);
+                }
+                Some(PointerUse::Borrowed { reads, writes }) => {
+                    self.lend(
+                        inst,
+                        Kind::LendRead,
+                        address,
+                        reads.clone(),
+                        Reason::LentToCall,
+                    );
+                    self.lend(
+                        inst,
+                        Kind::LendWrite,
+                        address,
+                        writes.clone(),
+                        Reason::LentToCall,
+                    );
+                }
+                _ => self.escape(address, inst, Reason::PassedToCall),
+            }
+        }
+    }
+
+    fn memory_call(&mut self, inst: Inst, known: Known, args: [Value; 2], len_value: Value) {
+        let (to, mut from) = (self.operand(args[0]), self.operand(args[1]));
+        let len = self.operand(len_value);
+        self.escape(len, inst, Reason::AddressUsed);
+        if known == Known::Fill {
+            self.escape(from, inst, Reason::AddressUsed);
+            from = Fact::Unknown;
+        }
+        if let (&[result], Some(_)) = (self.func.dfg.inst_results(inst), to.slot())
+            && known != Known::Compare
+        {
+            self.uses.facts[result] = to;
+        }
+        if let (Known::Copy, Fact::Const(len @ 1..=0xffff_ffff)) = (known, len) {
+            self.uses.copies.push((inst, len as u32));
+        }
+        if to.slot().is_none() && from.slot().is_none() {
+            return;
+        }
+        if let Some(slot) = to.slot().filter(|&slot| from.slot() == Some(slot)) {
+            self.uses.slots[slot].copied_to_itself = true;
+        }
+
+        let write = if known == Known::Compare {
+            Kind::LendRead
+        } else {
+            Kind::LendWrite
+        };
+        let sides = [(from, Kind::LendRead), (to, write)];
+        let Fact::Const(len) = len else {
+            for (address, kind) in sides {
+                self.uses
+                    .unknowns
+                    .extend(address.slot().map(|slot| (slot, len_value)));
+                self.lend(inst, kind, address, 0..i64::MAX, Reason::RunTimeLength);
+            }
+            return;
+        };
+        if len == 0 && known != Known::Compare {
+            return self.uses.folds.push(Fold::Nothing(inst));
+        }
+        let [from, to] = sides.map(|(address, kind)| {
+            let fixed = self.fixed(inst, address, len);
+            let reach = 0..if len < 0 { i64::MAX } else { len };
+            if known == Known::Compare {
+                self.lend(inst, kind, address, reach, Reason::LentToCall);
+                return None;
+            }
+            if fixed.is_none() {
+                self.lend(inst, kind, address, reach, Reason::RunTimeOffset);
+            }
+            fixed
+        });
+        if from.is_none() && to.is_none() {
+            return;
+        }
+        let [from, to] = [from, to].map(|side| match side {
+            Some((slot, bytes)) => (Some(slot), bytes),
+            None => (None, 0..len as u32),
+        });
+        if known == Known::Fill {
+            self.push(inst, Kind::Fill, to.0, to.1);
+        } else {
+            let link = self.uses.accesses.len() as u32;
+            self.push(inst, Kind::CopyFrom, from.0, from.1);
+            self.push(inst, Kind::CopyTo, to.0, to.1).link = link;
+        }
+    }
+}

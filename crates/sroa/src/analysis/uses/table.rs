@@ -1,0 +1,181 @@
+//! What the scan has found.
+
+use super::access::{Access, Kind, NO_ACCESS, SlotUse};
+use super::fact::{Fact, Role};
+use crate::analysis::graph::{Graph, Node};
+use crate::callees::Callees;
+use crate::ir::libc::Known;
+use crate::ir::range::{indices, widen};
+use crate::ir::target::Target;
+use crate::options::Options;
+use crate::report::Reason;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
+use cranelift_codegen::ir::{FuncRef, Function, Inst, StackSlot, Value, types};
+
+/// An instruction on addresses that does not depend on where the slots are.
+#[derive(Clone, Copy)]
+pub enum Fold {
+    Result(Inst, i64),
+    /// The first operand is a condition, and an address is not null.
+    Condition(Inst),
+    /// A copy or fill of no bytes.
+    Nothing(Inst),
+}
+
+/// A `band` that takes the low bits of a fixed address, which are not known. It is an escape too.
+pub struct Mask {
+    pub inst: Inst,
+    pub slot: StackSlot,
+    pub offset: i64,
+    pub bits: i64,
+}
+
+#[derive(Default)]
+pub struct Uses {
+    pub slots: PrimaryMap<StackSlot, SlotUse>,
+    pub accesses: Vec<Access>,
+    /// The common instructions that have one result and no effect, and all the others.
+    pub pure: Vec<(Inst, Value)>,
+    pub others: Vec<Inst>,
+    /// The source and destination of each store of what was loaded from a slot to a slot.
+    pub moves: Vec<(StackSlot, StackSlot)>,
+    pub folds: Vec<Fold>,
+    pub masks: Vec<Mask>,
+    /// Calls of `memcpy` and `memmove` of constant length, whatever they copy.
+    pub copies: Vec<(Inst, u32)>,
+    /// Selects and block parameters that merge a fixed address with something else.
+    pub choices: Vec<Value>,
+    /// Offsets and lengths that hold a slot back for not being constant.
+    pub unknowns: Vec<(StackSlot, Value)>,
+    /// Blocks whose `try_call` could borrow a slot, if its edges had targets of their own.
+    pub crowded_calls: Vec<Node>,
+    /// Direct calls of unknown functions.
+    pub calls: Vec<(Node, Inst)>,
+    pub atomics: Vec<Inst>,
+    /// Those of `i128`.
+    pub wide_selects: Vec<Inst>,
+    /// Accesses that are `aligned` to more than their slot declares.
+    pub overaligned: Vec<Inst>,
+    /// A call that may return twice.
+    pub returns_twice: Option<Inst>,
+    pub has_stack_maps: bool,
+    /// An access that may land in the space of another slot.
+    pub overrun: Option<Inst>,
+    /// An instruction refers to a block as the holder of its `try_call`.
+    pub names_blocks: bool,
+
+    pub(super) facts: SecondaryMap<Value, Fact>,
+    pub(super) by_node: SecondaryMap<Node, Range<u32>>,
+    /// What loop parameters were found to be, against the assumption of an earlier attempt.
+    pub(super) lowered: SecondaryMap<Value, Option<Fact>>,
+    pub(super) known: SecondaryMap<FuncRef, Option<Known>>,
+    /// Addresses passed along edges: the provisional escape, and the parameter.
+    pub(super) passed: Vec<(u32, Value)>,
+}
+
+/// What a scan needs besides the function.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub target: Target,
+    pub callees: &'a dyn Callees,
+    /// Follow the pointer parameters too, as slots after the real ones.
+    pub follow_params: bool,
+}
+
+/// What the changes that expose addresses work from.
+#[derive(Clone, Copy)]
+pub struct Scanned<'a> {
+    pub graph: &'a Graph,
+    pub uses: &'a Uses,
+    pub options: &'a Options,
+    pub target: Target,
+}
+
+/// Where a followed parameter points in its slot, which extends as far to either side.
+pub const PARAM_OFFSET: u32 = 1 << 28;
+
+impl Uses {
+    pub(super) fn sum_up(&mut self) {
+        for access in &self.accesses {
+            let Some(slot) = access.slot.expand() else {
+                continue;
+            };
+            let slot = &mut self.slots[slot];
+            match access.kind {
+                Kind::Nothing | Kind::ReadBack => continue,
+                Kind::Load | Kind::CopyFrom | Kind::LendRead => {
+                    widen(&mut slot.reads, access.bytes())
+                }
+                Kind::Store | Kind::CopyTo => slot.writes += 1,
+                Kind::Fill | Kind::LendWrite => {
+                    slot.writes += 1;
+                    slot.is_only_copied_to = false;
+                }
+                Kind::Escape => {
+                    let held = access.link != NO_ACCESS;
+                    let for_good = !held && access.reason != Reason::AddressChosen;
+                    if slot.escape.is_none() || for_good && !slot.escapes_for_good {
+                        slot.escape = Some(access.remark());
+                    }
+                    slot.escapes += 1;
+                    slot.escapes_for_good |= for_good;
+                    slot.is_handed_out |= access.reason != Reason::AddressChosen;
+                    slot.reads = 0..slot.size;
+                }
+            }
+            if matches!(access.kind, Kind::LendRead | Kind::LendWrite) {
+                slot.lend.get_or_insert(access.remark());
+            }
+            if slot.mentions == 0 {
+                slot.ty = access.ty;
+            }
+            slot.mentions += 1;
+            let whole = access.ty != types::INVALID && access.len == slot.size;
+            if !(whole && access.ty == slot.ty) && slot.irregular.is_none() {
+                slot.irregular = access.inst.into();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn fact(&self, func: &Function, value: Value) -> Fact {
+        self.facts[self.resolve(func, value)]
+    }
+
+    /// As `resolve_aliases` at the time of the scan, but without a call for most values.
+    #[inline]
+    pub fn resolve(&self, func: &Function, value: Value) -> Value {
+        match self.facts[value] {
+            Fact::Unseen => func.dfg.resolve_aliases(value),
+            _ => value,
+        }
+    }
+
+    /// What the uses of `value` do with it, if it was the result of a load at the time of the scan.
+    pub fn role(&self, value: Value) -> Option<Role> {
+        match self.facts[value] {
+            Fact::Loaded { role, .. } => Some(role),
+            _ => None,
+        }
+    }
+
+    /// The load at a fixed place in a slot that gives `value`.
+    pub fn load_of(&self, value: Value) -> Option<&Access> {
+        match self.facts[value] {
+            Fact::Loaded { access, .. } => self.accesses.get(access as usize),
+            _ => None,
+        }
+    }
+
+    /// The places of the accesses in one block, which are in program order.
+    pub fn in_node(&self, node: Node) -> Range<usize> {
+        indices(&self.by_node[node])
+    }
+
+    /// What a reachable call calls.
+    pub fn known(&self, callee: FuncRef) -> Known {
+        self.known[callee].unwrap_or(Known::Other)
+    }
+}

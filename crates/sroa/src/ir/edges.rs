@@ -1,0 +1,27 @@
+//! The edges of a branch.
+
+use cranelift_codegen::ir::{BlockCall, Function, Inst, InstructionData};
+
+pub fn destinations(func: &Function, inst: Inst) -> &[BlockCall] {
+    let dfg = &func.dfg;
+    dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+}
+
+/// Gives `branch` tables and lists of arguments that no other branch uses.
+pub fn unshare(func: &mut Function, branch: Inst) {
+    let dfg = &mut func.stencil.dfg;
+    match &mut dfg.insts[branch] {
+        InstructionData::BranchTable { table, .. } => {
+            *table = dfg.jump_tables.push(dfg.jump_tables[*table].clone());
+        }
+        InstructionData::TryCall { exception, .. }
+        | InstructionData::TryCallIndirect { exception, .. } => {
+            *exception = (dfg.exception_tables).push(dfg.exception_tables[*exception].clone());
+        }
+        _ => {}
+    }
+    let data = &mut dfg.insts[branch];
+    for call in data.branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables) {
+        *call = call.deep_clone(&mut dfg.value_lists);
+    }
+}

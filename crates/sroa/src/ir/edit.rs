@@ -1,0 +1,34 @@
+//! Small edits that keep source locations and value labels.
+
+use super::labels::transfer_labels;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{Function, Inst, Value};
+
+/// Makes the one result of `inst` stand for `value`.
+pub fn replace_result(func: &mut Function, inst: Inst, value: Value) {
+    let result = func.dfg.first_result(inst);
+    func.dfg.detach_inst_results(inst);
+    alias(func, result, value);
+}
+
+/// Makes `detached` stand for `value`, which takes over its labels.
+pub fn alias(func: &mut Function, detached: Value, value: Value) {
+    func.dfg.change_to_alias(detached, value);
+    if func.dfg.values_labels.is_some() {
+        transfer_labels(func, detached);
+    }
+}
+
+/// A cursor that inserts before `inst`, with its source location.
+pub fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+    let mut pos = FuncCursor::new(func).at_inst(inst);
+    pos.use_srcloc(inst);
+    pos
+}
+
+pub fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {
+    // Setting even the default would make the function print with a column for locations.
+    if !func.srclocs[from].is_default() {
+        func.srclocs[to] = func.srclocs[from];
+    }
+}

@@ -1,0 +1,109 @@
+//! The functions of the C library that the pass knows.
+
+use crate::callees::Callees;
+use cranelift_codegen::ir::{
+    ArgumentPurpose, ExternalName, FuncRef, Function, LibCall, Signature, Type, types,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Known {
+    /// `memcpy` or `memmove`.
+    Copy,
+    /// `memset`.
+    Fill,
+    /// `memcmp`.
+    Compare,
+    /// `setjmp` or its kin, or something that might be.
+    ReturnsTwice,
+    Other,
+}
+
+pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn Callees) -> Known {
+    let data = &func.dfg.ext_funcs[callee];
+    let signature = &func.dfg.signatures[data.signature];
+    let (name, imported): (&[u8], bool) = match &data.name {
+        ExternalName::LibCall(LibCall::Memcpy) => (b"memcpy", true),
+        ExternalName::LibCall(LibCall::Memmove) => (b"memmove", true),
+        ExternalName::LibCall(LibCall::Memset) => (b"memset", true),
+        ExternalName::LibCall(LibCall::Memcmp) => (b"memcmp", true),
+        ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => return Known::Other,
+        ExternalName::TestCase(_) | ExternalName::User(_) => {
+            let known = callees.describe(func, callee);
+            let imported = !known.defined && !data.colocated;
+            match (known.name, &data.name) {
+                (Some(name), _) => (name.as_bytes(), imported),
+                (None, ExternalName::TestCase(name)) => (name.raw(), imported),
+                _ if imported && known.summary.is_none() && fits_setjmp(signature, pointer) => {
+                    return Known::ReturnsTwice;
+                }
+                _ => return Known::Other,
+            }
+        }
+    };
+    let known = match name {
+        b"memcpy" | b"memmove" => Known::Copy,
+        b"memset" => Known::Fill,
+        b"memcmp" | b"bcmp" => Known::Compare,
+        _ if returns_twice(name) => return Known::ReturnsTwice,
+        _ => return Known::Other,
+    };
+    if imported && !data.patchable && fits(known, signature, pointer) {
+        known
+    } else {
+        Known::Other
+    }
+}
+
+fn returns_twice(mut name: &[u8]) -> bool {
+    while let [b'_', rest @ ..] = name {
+        name = rest;
+    }
+    matches!(
+        name,
+        b"setjmp"
+            | b"sigsetjmp"
+            | b"setjmpex"
+            | b"setjmp3"
+            | b"qsetjmp"
+            | b"builtin_setjmp"
+            | b"intrinsic_setjmp"
+            | b"intrinsic_setjmpex"
+            | b"savectx"
+            | b"getcontext"
+            | b"swapcontext"
+            | b"vfork"
+    )
+}
+
+/// Whether a callee with no name could be `vfork`, `setjmp`, `getcontext` or `sigsetjmp`.
+fn fits_setjmp(signature: &Signature, pointer: Type) -> bool {
+    let params = match signature.params[..] {
+        [] => true,
+        [env] => env.value_type == pointer,
+        [env, extra] => {
+            env.value_type == pointer && [pointer, types::I32].contains(&extra.value_type)
+        }
+        _ => false,
+    };
+    params && matches!(signature.returns[..], [result] if result.value_type == types::I32)
+}
+
+fn fits(known: Known, signature: &Signature, pointer: Type) -> bool {
+    let [first, second, length] = signature.params[..] else {
+        return false;
+    };
+    let second_fits = match known {
+        Known::Fill => second.value_type.is_int() && second.value_type.bits() <= 64,
+        _ => second.value_type == pointer,
+    };
+    let result_fits = match signature.returns[..] {
+        [] => true,
+        [result] => known == Known::Compare || result.value_type == pointer,
+        _ => false,
+    };
+    (signature.params.iter()).all(|param| param.purpose == ArgumentPurpose::Normal)
+        && first.value_type == pointer
+        && length.value_type == pointer
+        && second_fits
+        && result_fits
+}

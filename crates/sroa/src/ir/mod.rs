@@ -1,0 +1,12 @@
+//! Small helpers on CLIF, which know nothing of slots or of the graph.
+
+pub mod constant;
+pub mod edges;
+pub mod edit;
+pub mod labels;
+pub mod libc;
+pub mod memory;
+pub mod pool;
+pub mod range;
+pub mod target;
+pub mod trace;

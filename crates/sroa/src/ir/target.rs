@@ -1,0 +1,76 @@
+//! What the pass needs to know of the target, so that it emits only what the target lowers.
+
+use cranelift_codegen::ir::{Endianness, Type, types};
+use cranelift_codegen::isa::TargetIsa;
+
+/// The frame of every target is aligned to 8 bytes, and that of s390x to no more.
+pub const CERTAIN_ALIGN_SHIFT: u8 = 3;
+
+/// Whether a callee gets its own copy of a struct argument. Pulley passes the bare pointer, and the
+/// other backends take no struct arguments.
+pub fn copies_struct_arguments(isa: &dyn TargetIsa) -> bool {
+    isa.name() == "x64"
+}
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub pointer: Type,
+    pub order: Endianness,
+    /// Vector registers always exist and are the float registers.
+    pub has_lanes: bool,
+    /// See [`copies_struct_arguments`].
+    pub copies_struct_arguments: bool,
+}
+
+impl Target {
+    pub fn new(isa: &dyn TargetIsa) -> Self {
+        let order = isa.endianness();
+        Self {
+            pointer: isa.pointer_type(),
+            order,
+            has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
+            copies_struct_arguments: copies_struct_arguments(isa),
+        }
+    }
+
+    /// Whether a `bitcast` may change the lane count. Most backends ignore its byte order.
+    pub fn can_reshape(self, order: Endianness) -> bool {
+        self.order == Endianness::Little && order == Endianness::Little
+    }
+
+    /// Whether values of `ty`, stored in `order`, can be taken apart and put together.
+    pub fn can_split(self, ty: Type, order: Endianness) -> bool {
+        if ty.is_lane() {
+            return true;
+        }
+        let has_own_lanes = ty.bytes() == 16 && ty.lane_type() != types::F16;
+        !ty.is_dynamic_vector() && ty.bytes() <= 16 && (has_own_lanes || self.can_reshape(order))
+    }
+}
+
+/// The narrowest integer type that holds `bytes`, of which there are at most 16.
+pub fn int_type(bytes: u32) -> Type {
+    match bytes {
+        0..=1 => types::I8,
+        2 => types::I16,
+        3..=4 => types::I32,
+        5..=8 => types::I64,
+        _ => types::I128,
+    }
+}
+
+/// Whether `ty` is one with which frontends move bytes of any meaning.
+pub fn is_raw(ty: Type) -> bool {
+    ty.is_int() || ty == types::I8X16
+}
+
+/// Whether `ty` fills a vector register.
+pub fn is_full_vector(ty: Type) -> bool {
+    ty.is_vector() && ty.bytes() == 16
+}
+
+/// The full vector of `lane`, which has at most 8 bytes.
+pub fn vector_of(lane: Type) -> Type {
+    lane.by(16 / lane.bytes())
+        .expect("every small scalar is the lane of a full vector")
+}

@@ -1,0 +1,4 @@
+//! Copies of what stays in memory.
+
+pub mod forward;
+pub mod short;

@@ -1,0 +1,4 @@
+//! Changes after which a new scan sees fixed addresses where it saw none.
+
+pub mod choices;
+pub mod realign;

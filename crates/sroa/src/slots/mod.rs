@@ -1,0 +1,9 @@
+//! Scalar replacement itself: expose addresses, plan, rewrite, remove copies, pack the frame.
+
+pub mod copies;
+pub mod edges;
+pub mod expose;
+pub mod frame;
+pub mod plan;
+pub mod remarks;
+pub mod rewrite;

@@ -1,0 +1,185 @@
+//! Whether promotion pays, in loads and stores weighted by how often they run.
+
+use super::parts::{Home, Input, Plan};
+use crate::analysis::frequency::Frequencies;
+use crate::analysis::uses::access::{Access, Kind};
+use crate::ir::memory::LONGEST_INLINE_COPY;
+use crate::ir::range::{overlap, widen};
+use crate::report::{Reason, Remark};
+use core::ops::Range;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::StackSlot;
+
+/// What an instruction costs by being there at all, beside one run of it.
+const CODE_SIZE_WEIGHT: f32 = 0.25;
+/// A change must gain this factor, or rounds would move the same stores about.
+const MARGIN: f32 = 1.1;
+/// The loads and stores that a call of `memcpy` is worth.
+const WORDS_PER_CALL: u32 = LONGEST_INLINE_COPY / 8;
+
+#[derive(Clone, Default)]
+struct Tally {
+    reads: f32,
+    writes: f32,
+    write_backs: f32,
+    read_backs: f32,
+    /// Unweighted, as bounds on what one write-back or read-back moves.
+    words_read: u32,
+    words_written: u32,
+    written: Range<u32>,
+    /// Loads and stores that vanish, less those that taking copies apart adds.
+    credit: i64,
+}
+
+#[derive(Default)]
+pub struct Costs {
+    frequencies: Frequencies,
+    tallies: SecondaryMap<StackSlot, Tally>,
+}
+
+fn words(bytes: &Range<u32>) -> u32 {
+    (bytes.end - bytes.start).div_ceil(8)
+}
+
+fn words_moved(access: &Access) -> u32 {
+    match access.kind {
+        Kind::Load | Kind::Store => 1,
+        _ => words(&access.bytes()),
+    }
+}
+
+impl Tally {
+    fn words_to_write_back(&self, bytes: &Range<u32>) -> f32 {
+        words(&overlap(&self.written, bytes)).min(self.words_written) as f32
+    }
+
+    fn weigh(&mut self, access: &Access, weight: f32) {
+        let moved = words_moved(access);
+        match access.kind {
+            // Long copies stay calls wherever their bytes live.
+            Kind::CopyFrom if access.len > LONGEST_INLINE_COPY => {}
+            Kind::Load | Kind::CopyFrom => self.reads += weight * moved as f32,
+            Kind::Store | Kind::CopyTo | Kind::Fill => self.writes += weight * moved as f32,
+            Kind::ReadBack => self.read_backs += weight * moved.min(self.words_read) as f32,
+            _ => self.write_backs += weight * self.words_to_write_back(&access.bytes()),
+        }
+    }
+
+    fn best_home(&self) -> Home {
+        let memory = self.writes + self.reads;
+        let mirrored = self.writes + self.read_backs;
+        let register = self.write_backs + self.read_backs;
+        if register * MARGIN < memory.min(mirrored) {
+            Home::Register
+        } else if self.read_backs * MARGIN < self.reads {
+            Home::Mirrored
+        } else {
+            Home::Memory
+        }
+    }
+}
+
+impl Plan {
+    /// Chooses a home for the bytes that callees, indexing or escapes reach through memory.
+    pub(super) fn weigh_shared_slots(&mut self, input: Input, costs: &mut Costs) {
+        let Input {
+            func, graph, uses, ..
+        } = input;
+        let is_shared = |slot| uses.slots[slot].escape.or(uses.slots[slot].lend).is_some();
+        if !(uses.slots.keys()).any(|slot| self.slots[slot].open && is_shared(slot)) {
+            return;
+        }
+        costs.tallies.clear();
+        for (index, access) in uses.accesses.iter().enumerate() {
+            let Some(slot) = self.tracked_slot(index, access).filter(|&s| is_shared(s)) else {
+                continue;
+            };
+            let tally = &mut costs.tallies[slot];
+            match access.kind {
+                Kind::Load | Kind::CopyFrom => tally.words_read += words_moved(access),
+                Kind::Store | Kind::CopyTo | Kind::Fill => {
+                    tally.words_written += words_moved(access);
+                    widen(&mut tally.written, access.bytes());
+                }
+                Kind::ReadBack => widen(&mut tally.written, access.bytes()),
+                _ => widen(&mut self.slots[slot].shared, access.bytes()),
+            }
+        }
+        for (slot, slot_use) in &uses.slots {
+            if slot_use.escape.is_some() {
+                self.slots[slot].shared = 0..slot_use.size;
+            }
+        }
+
+        costs.frequencies.compute(func, graph, input.dominators);
+        for node in graph.nodes() {
+            let weight = costs.frequencies.of(node) + CODE_SIZE_WEIGHT;
+            for index in uses.in_node(node) {
+                let access = &uses.accesses[index];
+                if let Some(slot) = self.tracked_slot(index, access)
+                    && !overlap(&self.slots[slot].shared, &access.bytes()).is_empty()
+                {
+                    costs.tallies[slot].weigh(access, weight);
+                }
+            }
+        }
+        for &(node, slot) in &self.handovers {
+            let tally = &mut costs.tallies[slot];
+            let weight = costs.frequencies.of(node) + CODE_SIZE_WEIGHT;
+            tally.write_backs += weight * tally.words_to_write_back(&tally.written);
+        }
+
+        for (slot, slot_use) in &uses.slots {
+            let plan = &mut self.slots[slot];
+            if plan.open && is_shared(slot) {
+                plan.shared_home = costs.tallies[slot].best_home();
+                plan.open = plan.shared_home != Home::Memory || plan.shared != (0..slot_use.size);
+            }
+        }
+    }
+
+    /// Refuses slots whose copies to and from memory would swell into long runs of instructions.
+    pub(super) fn refuse_costly_copies(&mut self, Input { uses, .. }: Input, costs: &mut Costs) {
+        let is_long = |access: &Access| access.len > LONGEST_INLINE_COPY;
+        if !uses.accesses.iter().any(is_long) {
+            return;
+        }
+        costs.tallies.clear();
+        for (index, access) in uses.accesses.iter().enumerate() {
+            let Some(slot) = self.tracked_slot(index, access) else {
+                continue;
+            };
+            let other = match access.kind {
+                Kind::CopyFrom => index + 1,
+                Kind::CopyTo => index - 1,
+                Kind::Load | Kind::Store => {
+                    costs.tallies[slot].credit += 2;
+                    continue;
+                }
+                _ => continue,
+            };
+            if !self.is_promoted(other) {
+                let parts = self.accesses[index]
+                    .parts
+                    .iter()
+                    .map(|part| &self.parts[part]);
+                let promoted = parts.filter(|part| part.home == Home::Register);
+                let bytes: u32 = promoted.map(|part| part.bytes.len() as u32).sum();
+                let added = bytes.div_ceil(8).saturating_sub(WORDS_PER_CALL);
+                costs.tallies[slot].credit -= i64::from(added);
+            }
+        }
+        for access in uses.accesses.iter().filter(|access| is_long(access)) {
+            if let Some(slot) = access.slot.expand().filter(|&slot| self.slots[slot].open)
+                && costs.tallies[slot].credit < -2 * i64::from(WORDS_PER_CALL)
+            {
+                let inst = Some(access.inst);
+                let remark = Remark {
+                    inst,
+                    ..Remark::from(Reason::CheaperInMemory)
+                };
+                self.refuse(slot, self.slots[slot].remark.unwrap_or(remark));
+            }
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! Where a partition may need a block parameter: the iterated dominance frontier of its writes.
+//!
+//! These are only candidates. The rewrite makes a parameter when something live asks for it.
+
+use super::parts::{Home, Input, Part, Plan};
+use crate::analysis::budget::Budget;
+use crate::analysis::dominators::Frontiers;
+use crate::analysis::graph::Node;
+use crate::analysis::uses::access::Kind;
+use crate::report::{Reason, Remark};
+use alloc::vec::Vec;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::packed_option::PackedOption;
+
+/// With more edges than this into its merges, a partition is worth a liveness analysis.
+const CHEAP_EDGES: usize = 128;
+/// Cranelift's limit.
+const MAX_BLOCK_PARAMS: usize = u16::MAX as usize;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct MergeId(u32);
+entity_impl!(MergeId, "merge");
+
+pub struct Merge {
+    pub node: Node,
+    pub part: Part,
+    /// Where the list of what each edge brings starts, among the lists of all merges.
+    pub first_edge: u32,
+    next_in_node: PackedOption<MergeId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct EventId(u32);
+entity_impl!(EventId);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    /// A read of what the block was entered with.
+    Read,
+    PartialWrite,
+    Overwrite,
+}
+
+struct Event {
+    node: Node,
+    effect: Effect,
+    earlier: PackedOption<EventId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct History {
+    latest: PackedOption<EventId>,
+    overwritten_in: PackedOption<Node>,
+    /// A block that overwrites the partition before all else and dominates all its other events,
+    /// or the entry. No merge is needed outside it.
+    root: Node,
+    is_read: bool,
+    is_written_below_root: bool,
+}
+
+/// Each field holds the last partition for which it was true.
+#[derive(Clone, Copy, Default)]
+struct Stamps {
+    queued: PackedOption<Part>,
+    merges: PackedOption<Part>,
+    overwrites: PackedOption<Part>,
+    live: PackedOption<Part>,
+}
+
+#[derive(Default)]
+pub struct Merges {
+    pub all: PrimaryMap<MergeId, Merge>,
+    /// The total number of edges into merges.
+    pub edges: u32,
+    /// The last merge of each node, and how many it has.
+    by_node: SecondaryMap<Node, (PackedOption<MergeId>, u32)>,
+
+    events: PrimaryMap<EventId, Event>,
+    histories: SecondaryMap<Part, History>,
+    frontiers: Frontiers,
+    stamps: SecondaryMap<Node, Stamps>,
+    worklist: Vec<Node>,
+    found: Vec<(Node, Part)>,
+}
+
+impl Merges {
+    pub fn in_node(&self, node: Node) -> impl Iterator<Item = MergeId> {
+        core::iter::successors(self.by_node[node].0.expand(), |&merge| {
+            self.all[merge].next_in_node.expand()
+        })
+    }
+
+    fn record(&mut self, input: Input, node: Node, part: Part, effect: Effect) {
+        let history = &mut self.histories[part];
+        if history.overwritten_in == node.into() {
+            return;
+        }
+        match history.latest.expand().map(|event| &self.events[event]) {
+            Some(event) if (event.node, event.effect) == (node, effect) => return,
+            Some(_) if !input.dominators.dominates(history.root, node) => {
+                history.root = Node::default();
+                history.is_written_below_root = true;
+            }
+            None if effect == Effect::Overwrite => history.root = node,
+            _ => {}
+        }
+        if effect == Effect::Overwrite {
+            history.overwritten_in = node.into();
+        }
+        history.is_read |= effect == Effect::Read;
+        history.is_written_below_root |= effect != Effect::Read && node != history.root;
+        let earlier = history.latest;
+        history.latest = self
+            .events
+            .push(Event {
+                node,
+                effect,
+                earlier,
+            })
+            .into();
+    }
+
+    /// Adds the merges of `part` to `found`.
+    fn find(&mut self, input: Input, part: Part, budget: &mut Budget) -> Option<()> {
+        let Input {
+            graph, dominators, ..
+        } = input;
+        let history = self.histories[part];
+        if !(history.is_read && history.is_written_below_root) {
+            return Some(());
+        }
+        self.frontiers.ensure(input.func, graph, dominators)?;
+        let stamp = PackedOption::from(part);
+        self.worklist.clear();
+        for event in events(&self.events, history).filter(|e| e.effect != Effect::Read) {
+            self.stamps[event.node].queued = stamp;
+            self.worklist.push(event.node);
+        }
+        let first = self.found.len();
+        while let Some(node) = self.worklist.pop() {
+            budget.spend(self.frontiers.of(node).len())?;
+            for &join in self.frontiers.of(node) {
+                let stamps = &mut self.stamps[join];
+                if stamps.merges == stamp
+                    || join == history.root
+                    || !dominators.dominates(history.root, join)
+                {
+                    continue;
+                }
+                stamps.merges = stamp;
+                self.found.push((join, part));
+                if core::mem::replace(&mut stamps.queued, stamp) != stamp {
+                    self.worklist.push(join);
+                }
+            }
+        }
+        let edges = |found: &[(Node, Part)]| -> usize {
+            found
+                .iter()
+                .map(|&(node, _)| graph.predecessors(node).len())
+                .sum()
+        };
+        if edges(&self.found[first..]) > CHEAP_EDGES {
+            self.mark_live(input, part, budget)?;
+            let dead = self
+                .found
+                .extract_if(first.., |(node, _)| self.stamps[*node].live != stamp);
+            dead.for_each(drop);
+        }
+        budget.spend(edges(&self.found[first..]))
+    }
+
+    /// Stamps the blocks on whose entry `part` is live.
+    fn mark_live(&mut self, input: Input, part: Part, budget: &mut Budget) -> Option<()> {
+        let stamp = PackedOption::from(part);
+        for event in events(&self.events, self.histories[part]) {
+            match event.effect {
+                Effect::Overwrite => self.stamps[event.node].overwrites = stamp,
+                Effect::PartialWrite => {}
+                Effect::Read => {
+                    self.stamps[event.node].live = stamp;
+                    self.worklist.push(event.node);
+                }
+            }
+        }
+        while let Some(node) = self.worklist.pop() {
+            let edges = input.graph.predecessors(node);
+            budget.spend(edges.len())?;
+            for edge in edges {
+                let stamps = &mut self.stamps[edge.node];
+                if stamps.overwrites != stamp && stamps.live != stamp {
+                    stamps.live = stamp;
+                    self.worklist.push(edge.node);
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Turns `found` into merges, unless some block would get too many parameters.
+    fn commit(&mut self, Input { func, graph, .. }: Input, most_per_node: usize) -> Option<()> {
+        for &(node, _) in &self.found {
+            let params = func.dfg.num_block_params(graph.block(node));
+            if params + self.by_node[node].1 as usize + most_per_node > MAX_BLOCK_PARAMS {
+                return None;
+            }
+        }
+        for &(node, part) in &self.found {
+            let (next_in_node, count) = self.by_node[node];
+            let merge = self.all.push(Merge {
+                node,
+                part,
+                first_edge: self.edges,
+                next_in_node,
+            });
+            self.by_node[node] = (merge.into(), count + 1);
+            self.edges += graph.predecessors(node).len() as u32;
+        }
+        Some(())
+    }
+}
+
+fn events(all: &PrimaryMap<EventId, Event>, history: History) -> impl Iterator<Item = &Event> {
+    let get = |event: PackedOption<EventId>| event.expand().map(|event| &all[event]);
+    core::iter::successors(get(history.latest), move |event| get(event.earlier))
+}
+
+impl Plan {
+    pub(super) fn place_merges(&mut self, input: Input, merges: &mut Merges) {
+        merges.all.clear();
+        merges.by_node.clear();
+        merges.edges = 0;
+        if self.parts.is_empty() || !input.graph.has_joins() {
+            return;
+        }
+        merges.events.clear();
+        merges.histories.clear();
+        merges.histories.resize(self.parts.len());
+        merges.stamps.clear();
+        merges.frontiers.clear();
+        self.record_events(input, merges);
+
+        let mut budget = Budget::new(input.func);
+        for slot in input.uses.slots.keys() {
+            let parts = self.slots[slot].parts;
+            merges.found.clear();
+            let placed = (parts
+                .iter()
+                .try_for_each(|part| merges.find(input, part, &mut budget)))
+            .and_then(|()| merges.commit(input, parts.iter().count()));
+            if placed.is_none() {
+                self.refuse(slot, Remark::from(Reason::OverBudget));
+            }
+        }
+    }
+
+    fn record_events(&self, input: Input, merges: &mut Merges) {
+        let mut handovers = self.handovers.iter().peekable();
+        for node in input.graph.nodes() {
+            for index in input.uses.in_node(node) {
+                let access = &input.uses.accesses[index];
+                for part in self.accesses[index].parts.iter() {
+                    let data = &self.parts[part];
+                    let effect = match access.kind {
+                        _ if !data.home.has_values() => continue,
+                        Kind::Load | Kind::CopyFrom => Effect::Read,
+                        Kind::ReadBack => Effect::Overwrite,
+                        Kind::Store | Kind::CopyTo | Kind::Fill => {
+                            let bytes = access.bytes();
+                            if bytes.start <= data.bytes.start && data.bytes.end <= bytes.end {
+                                Effect::Overwrite
+                            } else {
+                                Effect::PartialWrite
+                            }
+                        }
+                        _ if data.home == Home::Register => Effect::Read,
+                        _ => continue,
+                    };
+                    merges.record(input, node, part, effect);
+                }
+            }
+            while let Some(&(_, slot)) = handovers.next_if(|&&(at, _)| at == node) {
+                for part in self.slots[slot].parts.iter() {
+                    if self.parts[part].home == Home::Register {
+                        merges.record(input, node, part, Effect::Read);
+                    }
+                }
+            }
+        }
+    }
+}

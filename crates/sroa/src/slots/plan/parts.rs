@@ -1,0 +1,145 @@
+//! Partitions, and what the plan holds for each slot and each access.
+
+use crate::analysis::dominators::Dominators;
+use crate::analysis::graph::{Graph, Node};
+use crate::analysis::uses::access::{Access, Kind};
+use crate::analysis::uses::table::Uses;
+use crate::options::Options;
+use crate::report::Remark;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::ir::{Function, StackSlot, Type};
+
+/// A partition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Part(u32);
+entity_impl!(Part, "part");
+
+/// Where the bytes of a partition are, for as long as the slot has not escaped.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Home {
+    /// In SSA values, and in memory only when somebody else may look.
+    #[default]
+    Register,
+    /// In SSA values, but every write also goes to memory.
+    Mirrored,
+    Memory,
+    /// Nowhere: they are never written, or never read.
+    Empty,
+}
+
+impl Home {
+    pub fn has_values(self) -> bool {
+        matches!(self, Self::Register | Self::Mirrored)
+    }
+
+    pub fn has_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::Mirrored)
+    }
+}
+
+pub struct PartData {
+    pub slot: StackSlot,
+    pub bytes: Range<u32>,
+    /// The type of its block parameters, which may be wider than its bytes.
+    pub carrier: Type,
+    pub home: Home,
+}
+
+/// Consecutive partitions of one slot.
+#[derive(Clone, Copy, Default)]
+pub struct Parts {
+    pub(super) start: u32,
+    pub(super) end: u32,
+}
+
+impl Parts {
+    pub fn iter(self) -> impl Iterator<Item = Part> {
+        (self.start..self.end).map(Part)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct SlotPlan {
+    /// The slot is still to be cut.
+    pub(super) open: bool,
+    /// It is cut by its shape, and is not simply one scalar.
+    pub(super) shaped: bool,
+    /// The pass may change the slot in ways that need no cut.
+    pub editable: bool,
+    /// A later round may find that its address does not escape after all.
+    pub deferred: bool,
+    pub parts: Parts,
+    /// The bytes that others may touch, and where the partitions among them live.
+    pub(super) shared: Range<u32>,
+    pub(super) shared_home: Home,
+    /// Why the slot, or some of it, stays.
+    pub remark: Option<Remark>,
+    /// The bytes that memory must still hold.
+    pub in_use: Range<u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct AccessPlan {
+    /// The partitions that it touches. If there are none, it goes to memory as it did.
+    pub parts: Parts,
+    /// The slot may have escaped before it.
+    pub(super) exposed: bool,
+    /// It belongs to a write that nobody reads.
+    pub dead: bool,
+}
+
+/// What the plan is made from.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub func: &'a Function,
+    pub graph: &'a Graph,
+    pub dominators: &'a Dominators,
+    pub uses: &'a Uses,
+    pub options: &'a Options,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub slots: SecondaryMap<StackSlot, SlotPlan>,
+    pub parts: PrimaryMap<Part, PartData>,
+    /// One for each of `Uses::accesses`.
+    pub accesses: Vec<AccessPlan>,
+    /// Slots to store at the end of a block, since a successor finds them in memory. Sorted.
+    pub handovers: Vec<(Node, StackSlot)>,
+    /// Some instruction will change.
+    pub has_work: bool,
+    /// The rewrite takes an address out of memory, or the last read off a slot.
+    pub frees_slots: bool,
+}
+
+impl Plan {
+    pub(super) fn refuse(&mut self, slot: StackSlot, remark: Remark) {
+        let plan = &mut self.slots[slot];
+        plan.open = false;
+        plan.parts = Parts::default();
+        plan.remark = Some(remark);
+    }
+
+    /// The slot of the access at `index`, if the access is to follow that slot's partitions.
+    pub(super) fn tracked_slot(&self, index: usize, access: &Access) -> Option<StackSlot> {
+        let AccessPlan { exposed, dead, .. } = self.accesses[index];
+        let slot = access.slot.expand()?;
+        (self.slots[slot].open && !exposed && !dead && access.kind != Kind::Nothing).then_some(slot)
+    }
+
+    pub fn all(&self, parts: Parts, test: impl Fn(Home) -> bool) -> bool {
+        parts.iter().all(|part| test(self.parts[part].home))
+    }
+
+    /// Whether memory takes no part in the access at `index`.
+    pub fn is_promoted(&self, index: usize) -> bool {
+        let AccessPlan { parts, dead, .. } = self.accesses[index];
+        dead || !parts.is_empty() && self.all(parts, |home| !home.has_memory())
+    }
+}

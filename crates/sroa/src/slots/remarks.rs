@@ -1,0 +1,181 @@
+//! The story of each slot, gathered round by round when the options ask for it.
+
+use super::plan::parts::{Home, Plan};
+use crate::analysis::uses::access::Kind;
+use crate::analysis::uses::table::Uses;
+use crate::ir::range::overlap;
+use crate::report::{Fate, Partition, Reason, Remark, Slice, SliceKind, SlotReport};
+use alloc::vec::Vec;
+use cranelift_codegen::entity::{EntityRef, EntitySet};
+use cranelift_codegen::ir::{Function, Inst, types};
+
+#[derive(Default)]
+pub struct Remarks {
+    /// Instructions from this number on were made by the pass.
+    first_new: usize,
+    /// Instructions whose slices are already listed.
+    listed: EntitySet<Inst>,
+}
+
+impl Remarks {
+    pub fn begin(&mut self, func: &Function) {
+        self.first_new = func.dfg.num_insts();
+        self.listed.clear();
+    }
+
+    /// Starts a report for each slot that has none.
+    pub fn note_slots(&self, func: &Function, reports: &mut Vec<SlotReport>) {
+        let slots = func.sized_stack_slots.iter().skip(reports.len());
+        reports.extend(slots.map(|(slot, data)| SlotReport {
+            slot,
+            size: data.size,
+            fate: Fate::Memory,
+            remark: None,
+            accesses_left: 0,
+            slices: Vec::new(),
+            partitions: Vec::new(),
+            shares: None,
+        }));
+    }
+
+    /// The instruction of the input that a new one was put in front of.
+    fn of_input(&self, func: &Function, inst: Inst) -> Inst {
+        const SEARCH: usize = 256;
+        let following = core::iter::successors(Some(inst), |&inst| func.layout.next_inst(inst));
+        following
+            .take(SEARCH)
+            .find(|inst| inst.index() < self.first_new)
+            .unwrap_or(inst)
+    }
+
+    /// Lists the uses that no earlier scan has shown. Escapes come and go, so they are replaced.
+    pub fn note_uses(&mut self, uses: &Uses, reports: &mut [SlotReport]) {
+        for report in reports.iter_mut() {
+            report
+                .slices
+                .retain(|slice| slice.kind != SliceKind::Escape);
+        }
+        for accesses in uses.accesses.chunk_by(|a, b| a.inst == b.inst) {
+            let inst = accesses[0].inst;
+            for access in accesses.iter().filter(|_| inst.index() < self.first_new) {
+                let kind = match access.kind {
+                    Kind::Load => SliceKind::Load,
+                    Kind::Store => SliceKind::Store,
+                    Kind::CopyFrom => SliceKind::CopyFrom,
+                    Kind::CopyTo => SliceKind::CopyTo,
+                    Kind::Fill => SliceKind::Fill,
+                    Kind::LendRead | Kind::LendWrite => SliceKind::Lend,
+                    Kind::Escape => SliceKind::Escape,
+                    Kind::ReadBack | Kind::Nothing => continue,
+                };
+                let Some(slot) = access.slot.expand() else {
+                    continue;
+                };
+                let ty = Some(access.ty).filter(|&ty| ty != types::INVALID);
+                let slice = Slice {
+                    bytes: access.bytes(),
+                    kind,
+                    ty,
+                    inst,
+                };
+                let slices = &mut reports[slot.index()].slices;
+                let is_new = kind == SliceKind::Escape || !self.listed.contains(inst);
+                if is_new && slices.last() != Some(&slice) {
+                    slices.push(slice);
+                }
+            }
+            if accesses
+                .iter()
+                .any(|a| a.slot.is_some() && !matches!(a.kind, Kind::Escape | Kind::Nothing))
+            {
+                self.listed.insert(inst);
+            }
+        }
+    }
+
+    /// Records what the plan, which is not carried out yet, does with each slot.
+    pub fn note_plan(&self, func: &Function, uses: &Uses, plan: &Plan, reports: &mut [SlotReport]) {
+        for report in reports.iter_mut() {
+            report.accesses_left = 0;
+        }
+        for (index, access) in uses.accesses.iter().enumerate() {
+            let Some(slot) = access.slot.expand() else {
+                continue;
+            };
+            let (report, planned) = (&mut reports[slot.index()], plan.accesses[index]);
+            if report.fate == Fate::Memory && (planned.dead || !planned.parts.is_empty()) {
+                report.fate = Fate::Partial;
+            }
+            let is_left = match access.kind {
+                Kind::Escape | Kind::ReadBack | Kind::Nothing => false,
+                Kind::LendRead | Kind::LendWrite => {
+                    !planned.dead && access.reason != Reason::LentToCall
+                }
+                Kind::Load if !planned.parts.is_empty() => {
+                    !plan.all(planned.parts, |home| home != Home::Memory)
+                }
+                _ => !plan.is_promoted(index),
+            };
+            report.accesses_left += u32::from(is_left);
+        }
+        for report in reports.iter_mut() {
+            let slot = &plan.slots[report.slot];
+            if matches!(
+                report.fate,
+                Fate::Promoted | Fate::Removed | Fate::Forwarded
+            ) {
+                continue;
+            }
+            let is_gone = slot.editable && slot.in_use.is_empty();
+            if !slot.parts.is_empty() {
+                report.partitions.clear();
+                report.partitions.extend(slot.parts.iter().map(|part| {
+                    let data = &plan.parts[part];
+                    let is_shared = !overlap(&data.bytes, &slot.in_use).is_empty();
+                    let fate = match data.home {
+                        Home::Register if !is_shared => Fate::Promoted,
+                        Home::Empty if !is_shared => Fate::Removed,
+                        Home::Register | Home::Mirrored => Fate::Partial,
+                        Home::Memory | Home::Empty => Fate::Memory,
+                    };
+                    let ty = data.home.has_values().then_some(data.carrier);
+                    Partition {
+                        bytes: data.bytes.clone(),
+                        ty,
+                        fate,
+                    }
+                }));
+            }
+            if is_gone {
+                let is_read =
+                    |slice: &Slice| matches!(slice.kind, SliceKind::Load | SliceKind::CopyFrom);
+                let is_read = !slot.parts.is_empty() || report.slices.iter().any(is_read);
+                report.fate = if is_read {
+                    Fate::Promoted
+                } else {
+                    Fate::Removed
+                };
+            }
+            let remark = slot.remark.unwrap_or(Remark {
+                reason: Reason::CheaperInMemory,
+                inst: None,
+            });
+            let inst = remark.inst.map(|inst| self.of_input(func, inst));
+            report.remark = (!is_gone).then_some(Remark { inst, ..remark });
+        }
+    }
+}
+
+/// Every slot keeps its space, since an access out of bounds may land there.
+pub fn note_overrun(uses: &Uses, reports: &mut [SlotReport]) {
+    for report in reports
+        .iter_mut()
+        .filter(|report| report.remark.is_none() && report.size > 0)
+    {
+        report.fate = Fate::Partial;
+        report.remark = Some(Remark {
+            reason: Reason::NeighbourOverruns,
+            inst: uses.overrun,
+        });
+    }
+}

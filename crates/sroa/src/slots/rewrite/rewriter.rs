@@ -1,0 +1,115 @@
+//! The state of a rewrite, and its cursor.
+
+use super::content::{Contents, Point, Run};
+use crate::analysis::dominators::Dominators;
+use crate::analysis::graph::{Graph, Node};
+use crate::analysis::uses::table::Uses;
+use crate::ir::edit::replace_result;
+use crate::ir::target::Target;
+use crate::options::Options;
+use crate::report::{Report, Transform};
+use crate::slots::edges::EdgeEditor;
+use crate::slots::plan::merges::{MergeId, Merges};
+use crate::slots::plan::parts::{Part, Plan};
+use alloc::vec::Vec;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, Inst, SourceLoc, Type, Value, ValueLabel};
+use cranelift_codegen::packed_option::PackedOption;
+
+/// The working memory of the rewrite.
+#[derive(Default)]
+pub struct Scratch {
+    pub(super) contents: Contents,
+    /// That of the cursor, which does not tell.
+    pub(super) srcloc: SourceLoc,
+    pub(super) current: SecondaryMap<Part, Run>,
+    /// Earlier contents, to restore on leaving a subtree of the dominator tree.
+    pub(super) undo: Vec<(Part, Run)>,
+    pub(super) scopes: Vec<(Node, usize)>,
+    /// What each edge brings to each merge.
+    pub(super) incoming: Vec<Run>,
+    pub(super) params: SecondaryMap<MergeId, PackedOption<Value>>,
+    /// Merges that have a parameter, in the order in which they got it.
+    pub(super) made: Vec<MergeId>,
+    /// The bytes of each promoted load that is not built yet.
+    pub(super) pending: SecondaryMap<Value, Run>,
+    /// Instructions that only stay until the end to mark the points at which things are built.
+    pub(super) retired: SecondaryMap<Inst, bool>,
+    pub(super) zeros: Vec<(Type, Value)>,
+    pub(super) labels: SecondaryMap<Part, PackedOption<ValueLabel>>,
+    pub(super) live: SecondaryMap<Value, bool>,
+    /// The instruction of each value in `Uses::pure`.
+    pub(super) definitions: SecondaryMap<Value, PackedOption<Inst>>,
+    /// The instructions from this number on were made by the rewrite.
+    pub(super) first_new: usize,
+    pub(super) worklist: Vec<Value>,
+    pub(super) removable: Vec<(Inst, Value)>,
+}
+
+pub struct Rewriter<'a> {
+    pub pos: FuncCursor<'a>,
+    pub target: Target,
+    pub options: &'a Options,
+    pub graph: &'a Graph,
+    pub dominators: &'a Dominators,
+    pub uses: &'a Uses,
+    pub plan: &'a Plan,
+    pub merges: &'a Merges,
+    pub edges: &'a mut EdgeEditor,
+    pub scratch: &'a mut Scratch,
+    pub report: &'a mut Report,
+}
+
+impl Rewriter<'_> {
+    /// Has a store, copy or fill removed at the end. The latter two return their destination.
+    pub(super) fn retire(&mut self, inst: Inst) {
+        let dfg = &mut self.pos.func.dfg;
+        if dfg.has_results(inst) {
+            let destination = dfg.inst_args(inst)[0];
+            replace_result(self.pos.func, inst, destination);
+        }
+        self.scratch.retired[inst] = true;
+    }
+
+    pub(super) fn goto(&mut self, point: Point) {
+        let origin = match point {
+            Point::Before(inst) => {
+                self.pos.goto_inst(inst);
+                inst
+            }
+            Point::After(inst) => {
+                self.pos.goto_after_inst(inst);
+                inst
+            }
+            Point::Top(block) => {
+                self.pos.goto_first_inst(block);
+                self.pos.current_inst().expect("blocks are not empty")
+            }
+        };
+        self.set_srcloc(self.pos.func.srcloc(origin));
+    }
+
+    /// Builds something at another point, and comes back.
+    pub(super) fn at<T>(&mut self, point: Point, build: impl FnOnce(&mut Self) -> T) -> T {
+        let (position, srcloc) = (self.pos.position(), self.scratch.srcloc);
+        self.goto(point);
+        let result = build(self);
+        self.pos.set_position(position);
+        self.set_srcloc(srcloc);
+        result
+    }
+
+    pub(super) fn set_srcloc(&mut self, srcloc: SourceLoc) {
+        self.scratch.srcloc = srcloc;
+        self.pos.set_srcloc(srcloc);
+    }
+
+    pub(super) fn func(&self) -> &Function {
+        self.pos.func
+    }
+
+    pub(super) fn record(&mut self, transform: Transform) {
+        self.report.stats.record(transform);
+    }
+}

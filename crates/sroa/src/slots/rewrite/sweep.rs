@@ -1,0 +1,228 @@
+//! Mark and sweep. Promoted loads and block parameters are built as the marking reaches them, so
+//! the SSA form is pruned, dead cycles included.
+
+use super::content::{Piece, Pieces, Point, Run, Source};
+use super::rewriter::Rewriter;
+use crate::analysis::graph::Node;
+use crate::analysis::uses::fact::Role;
+use crate::ir::edit::alias;
+use crate::ir::memory::has_effects;
+use crate::slots::plan::merges::MergeId;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{BlockCall, ExceptionTableItem, Inst, InstructionData, Opcode};
+use cranelift_codegen::ir::{Type, Value, ValueDef};
+use smallvec::SmallVec;
+
+impl Rewriter<'_> {
+    pub(super) fn sweep(&mut self) {
+        let (scratch, uses) = (&mut *self.scratch, self.uses);
+        let values = self.pos.func.dfg.num_values();
+        scratch.removable.clear();
+        scratch.live.clear();
+        scratch.live.resize(values);
+        scratch.definitions.clear();
+        scratch.definitions.resize(values);
+        for &(inst, result) in &uses.pure {
+            scratch.definitions[result] = inst.into();
+        }
+        for &inst in &uses.others {
+            if !self.scratch.retired[inst] {
+                self.classify(inst);
+            }
+        }
+        let renamed = self.func().dfg.num_insts();
+        for inst in (self.scratch.first_new..renamed).map(Inst::new) {
+            self.classify(inst);
+        }
+        self.mark();
+        for inst in (renamed..self.func().dfg.num_insts()).map(Inst::new) {
+            if let &[result] = self.func().dfg.inst_results(inst) {
+                self.scratch.removable.push((inst, result));
+            }
+        }
+
+        let (scratch, layout) = (&*self.scratch, &mut self.pos.func.layout);
+        for &(inst, result) in uses.pure.iter().chain(&scratch.removable) {
+            if !scratch.live[result] {
+                layout.remove_inst(inst);
+            }
+        }
+        for &inst in uses.others.iter().filter(|&&inst| scratch.retired[inst]) {
+            layout.remove_inst(inst);
+        }
+        for node in self.graph.nodes().skip(1) {
+            self.remove_dead_params(node);
+        }
+    }
+
+    /// Notes that `inst` goes unless its result is used, or marks what it uses.
+    #[inline(always)]
+    fn classify(&mut self, inst: Inst) {
+        let dfg = &self.pos.func.dfg;
+        let data = &dfg.insts[inst];
+        match *data {
+            InstructionData::Jump { .. } => return,
+            InstructionData::NullAry {
+                opcode: Opcode::Nop,
+            } => return self.scratch.retired[inst] = true,
+            InstructionData::Load { arg, flags, .. } => {
+                // A load that never had a use is there for a reason of its own.
+                let result = dfg.first_result(inst);
+                if self.uses.role(result) != Some(Role::Unused)
+                    && self.is_splittable(arg, dfg.mem_flags[flags])
+                {
+                    return self.scratch.removable.push((inst, result));
+                }
+            }
+            InstructionData::TryCall { exception, .. }
+            | InstructionData::TryCallIndirect { exception, .. } => {
+                for item in dfg.exception_tables[exception].items() {
+                    if let ExceptionTableItem::Context(context) = item {
+                        self.scratch.worklist.push(context);
+                    }
+                }
+            }
+            _ if has_effects(data.opcode()) => {}
+            _ => {
+                if let &[result] = dfg.inst_results(inst) {
+                    return self.scratch.removable.push((inst, result));
+                }
+            }
+        }
+        self.scratch
+            .worklist
+            .extend(dfg.inst_args(inst).iter().copied());
+    }
+
+    fn mark(&mut self) {
+        let mut connected = 0;
+        loop {
+            while let Some(value) = self.scratch.worklist.pop() {
+                if !core::mem::replace(&mut self.scratch.live[value], true) {
+                    self.mark_operands(value);
+                }
+            }
+            let Some(&merge) = self.scratch.made.get(connected) else {
+                return;
+            };
+            connected += 1;
+            self.connect(merge);
+        }
+    }
+
+    #[inline]
+    fn mark_operands(&mut self, value: Value) {
+        let (dfg, scratch) = (&self.pos.func.dfg, &mut *self.scratch);
+        if let Some(inst) = scratch.definitions[value].expand() {
+            return scratch.worklist.extend(dfg.inst_args(inst).iter().copied());
+        }
+        if !scratch.pending[value].is_empty() {
+            return self.build_load(value);
+        }
+        // One step at a time, since the alias may be of a load that is already built.
+        if let Some(original) = dfg.value_alias_dest_for_serialization(value) {
+            return scratch.worklist.push(original);
+        }
+        match dfg.value_def(value) {
+            ValueDef::Result(inst, _) => {
+                scratch.worklist.extend(dfg.inst_args(inst).iter().copied())
+            }
+            ValueDef::Param(block, index) => {
+                let edges = self
+                    .graph
+                    .predecessors(self.graph.node(block).unwrap_or_default());
+                scratch.worklist.extend(
+                    edges
+                        .iter()
+                        .filter_map(|&edge| self.graph.argument(edge, index)),
+                );
+            }
+            ValueDef::Union(..) => {}
+        }
+    }
+
+    fn build_load(&mut self, result: Value) {
+        let run = self.scratch.pending[result];
+        let load = self
+            .uses
+            .load_of(result)
+            .expect("only loads of slots are pending");
+        let value = match *self.scratch.contents.get(run) {
+            // Most loads read just what one store wrote.
+            [
+                Piece {
+                    source: Source::Value(value, order),
+                    offset: 0,
+                    ..
+                },
+            ] if load.is_plain
+                && (order, self.func().dfg.value_type(value)) == (load.order, load.ty) =>
+            {
+                value
+            }
+            ref pieces => {
+                let (dfg, pieces) = (&self.func().dfg, Pieces::from_slice(pieces));
+                let (opcode, ty) = (dfg.insts[load.inst].opcode(), dfg.value_type(result));
+                self.goto(Point::Before(load.inst));
+                self.loaded(opcode, &pieces, ty, load.order)
+            }
+        };
+        self.pos.func.dfg.detach_inst_results(load.inst);
+        alias(self.pos.func, result, value);
+        self.scratch.worklist.push(value);
+    }
+
+    /// Passes an argument for a new parameter on every edge into its block.
+    fn connect(&mut self, merge: MergeId) {
+        let data = &self.merges.all[merge];
+        let carrier = self.plan.parts[data.part].carrier;
+        for (place, &edge) in (data.first_edge..).zip(self.graph.predecessors(data.node)) {
+            let run = self.scratch.incoming[place as usize];
+            let value = self.argument(run, carrier, edge.node);
+            self.scratch.worklist.push(value);
+            self.edges
+                .edit(self.pos.func, self.graph, edge, |call, pool| {
+                    call.append_argument(value, pool);
+                });
+        }
+    }
+
+    fn argument(&mut self, run: Run, carrier: Type, from: Node) -> Value {
+        let pieces = Pieces::from_slice(self.scratch.contents.get(run));
+        if pieces.iter().any(|piece| piece.source != Source::Undefined) {
+            self.goto(Point::Before(self.graph.terminator(from)));
+            return self.carried(&pieces, carrier);
+        }
+        // One zero for all edges lets Cranelift see that a parameter is constant.
+        if let Some(&(_, zero)) = self.scratch.zeros.iter().find(|zero| zero.0 == carrier) {
+            return zero;
+        }
+        self.goto(Point::Top(self.graph.block(Node::default())));
+        let zero = self.carried(&[Piece::new(Source::Undefined, carrier.bytes())], carrier);
+        self.scratch.zeros.push((carrier, zero));
+        zero
+    }
+
+    fn remove_dead_params(&mut self, node: Node) {
+        let (block, live) = (self.graph.block(node), &self.scratch.live);
+        let dfg = &mut self.pos.func.dfg;
+        if dfg.block_params(block).iter().all(|&param| live[param]) {
+            return;
+        }
+        let params = SmallVec::<[Value; 8]>::from_slice(dfg.block_params(block));
+        dfg.detach_block_params(block);
+        for &param in params.iter().filter(|&&param| live[param]) {
+            dfg.attach_block_param(block, param);
+        }
+        for &edge in self.graph.predecessors(node) {
+            self.edges
+                .edit(self.pos.func, self.graph, edge, |call, pool| {
+                    let args = call.args(pool).zip(&params);
+                    let kept: SmallVec<[_; 8]> = args
+                        .filter_map(|(arg, &param)| live[param].then_some(arg))
+                        .collect();
+                    *call = BlockCall::new(block, kept, pool);
+                });
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Flags that are true of a function as it comes, and that the pass could make false.
+
+use crate::analysis::uses::table::Uses;
+use crate::ir::memory::{has_effects, without_promises};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::function::FunctionStencil;
+use cranelift_codegen::ir::{Function, InstructionData, MemFlags};
+
+/// A `can_move` load may be safe only because its address comes from a load, a call or a block
+/// parameter, which keeps it below a check. The flag stays where the address is known on entry.
+pub fn drop_dependent_can_move(func: &mut Function) {
+    let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
+    let mut all_flags = (0..)
+        .map_while(MemFlags::with_number)
+        .take_while(|&flags| dfg.mem_flags.is_valid(flags));
+    if !all_flags.any(|flags| dfg.mem_flags[flags].can_move()) {
+        return;
+    }
+    let mut known_on_entry = EntitySet::new();
+    if let Some(entry) = layout.entry_block() {
+        known_on_entry.extend(dfg.block_params(entry).iter().copied());
+    }
+    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        let is_known = |&arg| known_on_entry.contains(dfg.resolve_aliases(arg));
+        let has_known_args = dfg.inst_args(inst).iter().all(is_known);
+        let is_pure = match &mut dfg.insts[inst] {
+            InstructionData::Load { flags, .. } => {
+                let data = dfg.mem_flags[*flags];
+                if data.can_move() && !has_known_args {
+                    let mut kept = without_promises(data);
+                    if data.readonly() {
+                        kept.set_readonly();
+                    }
+                    // A function that has run out of flags is left alone.
+                    *flags = dfg.mem_flags.insert(kept).unwrap_or(*flags);
+                }
+                data.can_move() && data.readonly() && data.notrap()
+            }
+            data => !has_effects(data.opcode()),
+        };
+        if is_pure && has_known_args {
+            known_on_entry.extend(dfg.inst_results(inst).iter().copied());
+        }
+    }
+}
+
+/// An access that claims more alignment than its slot declares relies on the frame's layout.
+pub fn drop_undeclared_alignment(func: &mut Function, uses: &Uses) {
+    let dfg = &mut func.stencil.dfg;
+    for &inst in &uses.overaligned {
+        if let Some(flags) = dfg.insts[inst].memflags_mut() {
+            let kept = without_promises(dfg.mem_flags[*flags]);
+            *flags = dfg.mem_flags.insert_unchecked(kept);
+        }
+    }
+}
