@@ -57,6 +57,6 @@ pub use exec::{Executable, Interpreter};
 pub use fault::{catch_panic, in_function};
 pub use input::{ClifFile, RunLine, Source};
 pub use output::replace_file;
-pub use passes::{PassOptions, prepare};
+pub use passes::{PassOptions, listings, prepare};
 pub use print::{print_file, print_function};
 pub use reduce::{Reduced, reduce_crash};

@@ -1,16 +1,16 @@
 //! Our passes on all functions of a file, and the options that commands and `test` lines share.
 
+use crate::fault::{catch_panic, in_function};
 use crate::link::Names;
-use crate::timing::Span;
-use crate::{catch_panic, in_function};
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use crate::timing;
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cranelift_codegen::ir::{Function, StackSlot, StackSlotKey};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
-use cranelift_sroa::{Options, Reason};
+use cranelift_sroa::{Options, Pass, Reason};
 use cranelift_sroa_pipeline::{Outcome, Pipeline};
 use rayon::prelude::*;
-use std::cell::Cell;
 use std::str::FromStr;
 
 /// The options of our passes: flags of a command, or words of a `test` line.
@@ -45,13 +45,38 @@ pub struct PassOptions {
     #[arg(long, value_name = "[FUNCTION:]SLOT")]
     pin: Vec<Pin>,
 
-    /// For bisection: touch only the first N slots of the file
+    /// Turn a pass off; `clif-util passes` lists them (repeatable)
+    #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = pass_by_name(), hide_possible_values = true)]
+    disable: Vec<Pass>,
+
+    /// Turn all other passes off (repeatable)
+    #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = pass_by_name(), hide_possible_values = true)]
+    only: Vec<Pass>,
+
+    /// Print each function after this pass (repeatable)
+    #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = pass_by_name(), hide_possible_values = true)]
+    print_after: Vec<Pass>,
+
+    /// Verify each function after each pass
+    #[arg(long)]
+    verify_each: bool,
+
+    /// For bisection: make only the first N changes, of whatever pass
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+
+    /// Touch only the first N slots of the file
     #[arg(long, value_name = "N")]
     slot_limit: Option<u32>,
 
     /// Report on each slot and each call.
     #[arg(skip)]
     pub remarks: bool,
+}
+
+fn pass_by_name() -> impl TypedValueParser<Value = Pass> {
+    let names = PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()));
+    names.try_map(|name| Pass::named(&name).context("there is no such pass"))
 }
 
 impl PassOptions {
@@ -63,6 +88,12 @@ impl PassOptions {
         options.partial_escape &= !self.no_partial_escape;
         options.pack_frame &= !self.no_pack_frame;
         options.slot_limit = self.slot_limit;
+        options.change_limit = self.limit;
+        let is_left_out = |pass| !self.only.is_empty() && !self.only.contains(pass);
+        let is_off = |&pass: &&'static Pass| self.disable.contains(pass) || is_left_out(pass);
+        options.disabled = Pass::ALL.iter().filter(is_off).copied().collect();
+        options.print_after = self.print_after.iter().copied().collect();
+        options.verify_each = self.verify_each;
         options.remarks = self.remarks;
         options
     }
@@ -114,54 +145,6 @@ pub fn prepare(
         let exists = functions.iter().any(|func| pin.is_in(func));
         ensure!(exists, "there is no {} to pin in {owner}", pin.slot);
     }
-    if options.inline {
-        prepare_together(functions, isa, options)
-    } else {
-        prepare_apart(functions, isa, options)
-    }
-}
-
-fn prepare_apart(
-    functions: &mut [Function],
-    isa: &dyn TargetIsa,
-    options: &PassOptions,
-) -> Result<Vec<Outcome>> {
-    thread_local! {
-        /// Keeps the working memory of the pass. It is empty after a panic, which may spoil that.
-        static PIPELINE: Cell<Option<Pipeline>> = const { Cell::new(None) };
-    }
-
-    let names = Names::of(functions);
-    let mut slots = 0;
-    let slots_before: Vec<u32> = (functions.iter())
-        .map(|func| {
-            let before = slots;
-            slots += func.sized_stack_slots.len() as u32;
-            before
-        })
-        .collect();
-    for_each(functions, |index, func| {
-        verify_function(func, isa)?;
-        let mut pipeline = PIPELINE.take().unwrap_or_default();
-        pipeline.options = options.sroa_options();
-        pipeline.options.pinned = options.pinned(func);
-        if let Some(limit) = &mut pipeline.options.slot_limit {
-            *limit = limit.saturating_sub(slots_before[index]);
-        }
-        let span = Span::start("Scalar replacement of aggregates (SROA)");
-        let outcome = pipeline.prepare(func, isa, &names);
-        drop(span);
-        PIPELINE.set(Some(pipeline));
-        finish(func, isa)?;
-        Ok(outcome)
-    })
-}
-
-fn prepare_together(
-    functions: &mut [Function],
-    isa: &dyn TargetIsa,
-    options: &PassOptions,
-) -> Result<Vec<Outcome>> {
     // A key holds a slot in place as a pin does, but belongs to one function of the batch and
     // travels with the slot when that function is inlined.
     let pin_key = StackSlotKey::new(u64::from_be_bytes(*b"<pinned>"));
@@ -175,11 +158,13 @@ fn prepare_together(
 
     let names = Names::of(functions);
     let mut pipeline = Pipeline::new();
-    pipeline.inline = true;
+    pipeline.inline = options.inline;
+    pipeline.time_passes = timing::is_enabled();
     pipeline.options = options.sroa_options();
-    let span = Span::start("Inlining and scalar replacement of aggregates (SROA)");
-    let mut outcomes = catch_panic(|| pipeline.prepare_batch(functions, isa, &names))?;
-    drop(span);
+    let mut outcomes = catch_panic(|| pipeline.prepare_module(functions, isa, &names))?;
+    for outcome in &outcomes {
+        timing::record_ours(outcome);
+    }
 
     for (func, outcome) in functions.iter_mut().zip(&mut outcomes) {
         for report in &mut outcome.report.slots {
@@ -194,11 +179,23 @@ fn prepare_together(
             slot.key.take_if(|key| *key == pin_key);
         }
     }
-    for_each(functions, |_, func| finish(func, isa))?;
+    for_each(functions, |index, func| finish(func, isa, &outcomes[index]))?;
     Ok(outcomes)
 }
 
-fn finish(func: &mut Function, isa: &dyn TargetIsa) -> Result<()> {
+/// The functions as `--print-after` asked for them.
+pub fn listings(outcome: &Outcome) -> String {
+    let titled = |(pass, text): &(Pass, String)| format!("; after {}\n{text}\n", pass.name());
+    outcome.report.listings.iter().map(titled).collect()
+}
+
+fn finish(func: &mut Function, isa: &dyn TargetIsa, outcome: &Outcome) -> Result<()> {
+    if let Some((pass, errors)) = &outcome.report.broken_by {
+        bail!(
+            "the pass `{}` left a function that does not verify:\n{errors}",
+            pass.name()
+        );
+    }
     func.dfg.resolve_all_aliases();
     verify_function(func, isa)
         .map_err(|errors| anyhow!("the pass left a function that does not verify:\n{errors}"))

@@ -1,6 +1,7 @@
 //! The time that each pass takes, ours beside Cranelift's, summed over threads.
 
 use cranelift_codegen::timing::{self, Pass, Profiler};
+use cranelift_sroa_pipeline::Outcome;
 use serde::{Deserialize, Serialize};
 use std::any::Any;
 use std::cell::Cell;
@@ -39,6 +40,31 @@ pub fn enable() {
     rayon::broadcast(|_| enable_here());
 }
 
+pub(crate) fn is_enabled() -> bool {
+    NESTED.get().is_some()
+}
+
+/// Records the time of each of our passes on one function, and of all together.
+pub(crate) fn record_ours(outcome: &Outcome) {
+    if !is_enabled() {
+        return;
+    }
+    let mut recorded = RECORDED.lock().unwrap();
+    let mut own = outcome.time;
+    for &(pass, total) in &outcome.report.times {
+        recorded.record(
+            &format!("SROA: {}", pass.name()),
+            PassTime { total, own: total },
+        );
+        own = own.saturating_sub(total);
+    }
+    let total = outcome.time;
+    recorded.record(
+        "Scalar replacement of aggregates (SROA)",
+        PassTime { total, own },
+    );
+}
+
 /// Takes what has been recorded.
 pub fn take() -> Timings {
     mem::take(&mut RECORDED.lock().unwrap())
@@ -53,14 +79,14 @@ impl Profiler for Recorder {
 }
 
 /// A pass, which ends when this is dropped.
-pub(crate) struct Span {
+struct Span {
     name: &'static str,
     start: Instant,
     earlier_siblings: Duration,
 }
 
 impl Span {
-    pub fn start(name: &'static str) -> Option<Self> {
+    fn start(name: &'static str) -> Option<Self> {
         let earlier_siblings = NESTED.get()?;
         NESTED.set(Some(Duration::ZERO));
         Some(Self {

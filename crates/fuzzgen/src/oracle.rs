@@ -140,12 +140,16 @@ pub(crate) fn verify(functions: &[Function], target: &Target) -> Verdict {
     })
 }
 
-/// Slots keep their numbers, and those that are pinned or keyed keep their declarations.
+/// Slots keep their numbers, and those that are pinned or keyed keep their size and alignment.
 fn check_slots(case: &Case, output: &[Function]) -> Verdict {
     for (before, after) in case.functions.iter().zip(output) {
         for (slot, data) in &before.sized_stack_slots {
             let must_stay = data.key.is_some() || case.options.pinned.contains(&slot);
-            let is_right = |now| !must_stay || now == data;
+            let is_right = |now: &cranelift_codegen::ir::StackSlotData| {
+                !must_stay
+                    || (now.size, now.key) == (data.size, data.key)
+                        && now.align_shift >= data.align_shift
+            };
             if !after.sized_stack_slots.get(slot).is_some_and(is_right) {
                 return Err(Symptom::TouchedSlot.with(format!("{slot} of {}", before.name)));
             }

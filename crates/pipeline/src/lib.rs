@@ -8,5 +8,6 @@ mod module;
 
 pub use calls::inline::decision::{CallDecision, CallReport};
 pub use cranelift_sroa as sroa;
-pub use driver::pipeline::{Outcome, Pipeline};
+pub use driver::function::Outcome;
+pub use driver::pipeline::Pipeline;
 pub use module::SroaModule;

@@ -4,7 +4,8 @@
 
 use crate::calls::declared::Declared;
 use crate::calls::library::Library;
-use crate::driver::pipeline::{Outcome, Pipeline};
+use crate::driver::function::Outcome;
+use crate::driver::pipeline::Pipeline;
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;

@@ -3,10 +3,7 @@
 
 mod support;
 
-use cranelift_codegen::ir::{
-    AbiParam, AliasRegionData, Function, Inst, MemFlagsData, Opcode, Signature, StackSlot,
-    UserFuncName, types,
-};
+use cranelift_codegen::ir::{AliasRegionData, Function, Inst, MemFlagsData, Opcode, StackSlot};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Flags};
 use cranelift_codegen::verify_function;
@@ -424,23 +421,6 @@ fn instructions_that_cost_nothing_are_bounded_too() {
             3 * pairs
         )]);
         assert_eq!(decisions(&outcomes[1]), [expected]);
-    }
-}
-
-#[test]
-fn the_oldest_functions_are_forgotten() {
-    // So many parameters count for 2,000 instructions.
-    let mut signature = Signature::new(isa().default_call_conv());
-    signature.params = vec![AbiParam::new(types::I8); 16_000];
-    for (fillers, expected) in [(250, &[Inlined][..]), (270, &[])] {
-        let mut funcs = parse_functions(SQUARE_IN_PLACE).unwrap();
-        funcs.extend((0..fillers).map(|index| {
-            let name = UserFuncName::user(1, index);
-            Function::with_name_signature(name, signature.clone())
-        }));
-        funcs.extend(parse_functions(SQUARE).unwrap());
-        let outcomes = prepare(pipeline(), &mut funcs);
-        assert_eq!(decisions(outcomes.last().unwrap()), expected);
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Callee<'a> {
     pub defined: bool,
     /// What it does with the pointers that it is given.
     pub summary: Option<&'a Summary>,
+    /// It may return twice, as `setjmp` does, whatever its name.
+    pub returns_twice: bool,
 }
 
 /// What a function does with each of its parameters, if that parameter is a pointer.

@@ -29,16 +29,9 @@
 //!
 //! # What the pass assumes
 //!
-//! 1. An address derived from a slot reaches that slot, all of it, and nothing else.
-//! 2. Bytes that were never written may read as anything.
-//! 3. Until its address escapes, a slot is seen by nobody else, unless it has a key or is named by
-//!    a debug tag or a stack map. [`Options::pinned`] keeps any other slot as it is.
-//! 4. No call returns twice, except a direct call of the `setjmp` family, or of an unnamed import
-//!    with such a signature. A function that makes one is left alone.
-//! 5. A `notrap` load and a `memcpy` have no effect but their result, so they may be narrowed,
-//!    repeated or dropped. A volatile load needs a trap code, and a `sequence_point` before it.
-//! 6. A load with no alias region does not read what a store with one wrote.
-//! 7. A slot is aligned to a word, and further only as it declares.
+//! What a C compiler does, and no more: an address that comes from a slot stays inside that slot's
+//! space, bytes that were never written may read as anything, and a function that returns twice
+//! has one of the known names or is declared to. The manual's `algorithm.md` has the details.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -48,29 +41,36 @@ extern crate alloc;
 
 mod analysis;
 mod callees;
+mod inliner;
 mod ir;
+mod manager;
+mod named;
 mod options;
+mod pass;
 mod report;
 mod schedule;
 mod simplify;
 mod slots;
-mod survey;
+mod sroa;
 mod workarounds;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
 pub use options::Options;
+pub use pass::{Pass, PassSet};
 pub use report::{
     DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind, SlotReport, Stats,
     Transform,
 };
-pub use schedule::Sroa;
+pub use sroa::Sroa;
 
-/// What `cranelift-sroa-pipeline` builds its inliner on. It may change in any release.
-#[doc(hidden)]
-pub mod inlining {
+/// What an inliner is built on: its place in the schedule, what it is told of callers and callees,
+/// and the few helpers that it shares with the passes. `cranelift-sroa-pipeline` has one.
+pub mod calls {
+    pub use crate::analysis::components::Components;
+    pub use crate::analysis::survey::{Argument, CallSite, CallSites, Profile};
+    pub use crate::inliner::Inliner;
     pub use crate::ir::constant::{fold_inst, taken_edge};
+    pub use crate::ir::libc::exposes_returns_twice;
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::target::copies_struct_arguments;
-    pub use crate::schedule::Stage;
-    pub use crate::survey::{Argument, CallSite, CallSites, Profile};
 }

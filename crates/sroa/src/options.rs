@@ -1,5 +1,6 @@
 //! What a frontend can set.
 
+use crate::pass::PassSet;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{StackSlot, ValueLabel};
 
@@ -19,8 +20,21 @@ pub struct Options {
     pub pack_frame: bool,
     /// Slots that stay exactly as they are, such as C's `volatile` locals.
     pub pinned: Vec<StackSlot>,
-    /// For bisection: touch only the first so many slots of the function.
+    /// No indirect call reaches `setjmp` or its kin. Without this, a function is left alone if it
+    /// makes one with such a signature to an unknown target. A batch finds it out for itself.
+    pub indirect_calls_return_once: bool,
+    /// Touch only the first so many slots of the function.
     pub slot_limit: Option<u32>,
+    /// For bisection: make only the first so many changes, of whatever pass. At 0 the function is
+    /// left as it is.
+    pub change_limit: Option<u64>,
+    /// Passes that do not run.
+    pub disabled: PassSet,
+    /// Passes after which the function is printed to [`Report::listings`](crate::Report::listings):
+    /// after the first run of each, and after every run that changes it.
+    pub print_after: PassSet,
+    /// Run Cranelift's verifier after each pass that changes the function.
+    pub verify_each: bool,
     /// Fill [`Report::slots`](crate::Report::slots).
     pub remarks: bool,
     /// Label each promoted byte range, counting up from this label, and fill
@@ -38,7 +52,12 @@ impl Default for Options {
             partial_escape: true,
             pack_frame: true,
             pinned: Vec::new(),
+            indirect_calls_return_once: false,
             slot_limit: None,
+            change_limit: None,
+            disabled: PassSet::default(),
+            print_after: PassSet::default(),
+            verify_each: false,
             remarks: false,
             first_debug_label: None,
         }

@@ -1,9 +1,13 @@
 //! What the pass tells about its work.
 
+use crate::named::named_enum;
+use crate::pass::Pass;
+use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt;
 use core::ops::{AddAssign, Range};
+use core::time::Duration;
 use cranelift_codegen::ir::{Inst, StackSlot, Type, ValueLabel};
+use cranelift_codegen::verifier::VerifierErrors;
 
 /// The result of the pass on one function.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,6 +20,19 @@ pub struct Report {
     /// Where promoted bytes went, if
     /// [`Options::first_debug_label`](crate::Options::first_debug_label) is set.
     pub pieces: Vec<DebugPiece>,
+    /// Whether the function is no longer as it came.
+    pub is_changed: bool,
+    /// The pass that made each change, in order, if
+    /// [`Options::change_limit`](crate::Options::change_limit) is set.
+    pub changes: Vec<Pass>,
+    /// The function's text after the passes in
+    /// [`Options::print_after`](crate::Options::print_after).
+    pub listings: Vec<(Pass, String)>,
+    /// The time of each run of a pass, if [`Sroa::clock`](crate::Sroa::clock) is set.
+    pub times: Vec<(Pass, Duration)>,
+    /// The pass after which [`Options::verify_each`](crate::Options::verify_each) found errors.
+    /// No other pass has run since, and the function must not be compiled.
+    pub broken_by: Option<(Pass, VerifierErrors)>,
 }
 
 /// Counts for one function; add them up for a program.
@@ -57,38 +74,6 @@ impl AddAssign<&Stats> for Stats {
             *sum += count;
         }
     }
-}
-
-/// Declares an enum whose variants have a stable name and a sentence, which is their doc too.
-macro_rules! named_enum {
-    ($(#[$doc:meta])* $enum:ident { $($variant:ident = $name:literal: $text:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
-        pub enum $enum {
-            $(#[doc = $text] $variant,)*
-        }
-
-        impl $enum {
-            /// Every variant.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// A short name for tables and JSON.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-
-        impl fmt::Display for $enum {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(match self {
-                    $(Self::$variant => $text,)*
-                })
-            }
-        }
-    };
 }
 
 named_enum! {

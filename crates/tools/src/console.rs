@@ -63,3 +63,10 @@ fn start(bar: ProgressBar, template: &str, action: &'static str) -> ProgressBar 
     bar.enable_steady_tick(Duration::from_millis(200));
     bar.with_finish(ProgressFinish::AndClear)
 }
+
+/// Prints to standard error what `--print-after` asked for.
+pub fn listings(outcomes: &[cranelift_sroa_pipeline::Outcome]) {
+    for outcome in outcomes {
+        eprint!("{}", cranelift_sroa_filetests::listings(outcome));
+    }
+}

@@ -28,6 +28,9 @@ Examples:
 enum Command {
     Sroa(sroa::Args),
     Compile(compile::Args),
+    /// List the passes in order, for `--disable` and `--print-after`
+    #[command(after_help = "Example:\n  clif-util passes")]
+    Passes,
     Test(test::TestArgs),
     Pass(test::PassArgs),
     /// Compile for the host and check the `; run:` and `; print:` lines
@@ -74,6 +77,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Interpret(args) => return test::interpret(args),
         Command::Sroa(args) => sroa::run(&args)?,
         Command::Compile(args) => compile::run(&args)?,
+        Command::Passes => print::passes()?,
         Command::Cat(args) => print::cat(&args)?,
         Command::PrintCfg(args) => print::print_cfg(&args)?,
         Command::Bugpoint(args) => bugpoint::run(&args)?,

@@ -2,7 +2,7 @@
 
 use super::check::Check;
 use crate::codegen::compile_context;
-use crate::{PassOptions, prepare};
+use crate::{PassOptions, listings, prepare};
 use anyhow::{Result, bail};
 use cranelift_codegen::Context;
 use cranelift_codegen::cfg_printer::CFGPrinter;
@@ -42,7 +42,8 @@ pub(super) fn sroa(
     check.file.verify_for(isa.into())?;
     if let Some((functions, outcomes)) = prepared(check, isa, passes) {
         check.each_function(functions, |index, func| {
-            let text = func.to_string() + &remarks(&outcomes[index]);
+            let outcome = &outcomes[index];
+            let text = listings(outcome) + &func.to_string() + &remarks(outcome);
             check.expect(index, &text, precise)
         });
     }

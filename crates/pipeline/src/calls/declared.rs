@@ -35,6 +35,7 @@ impl Callees for Declared<'_> {
             name: declaration.name.as_deref(),
             defined: declaration.linkage.is_definable(),
             summary: self.summaries[id].as_ref(),
+            ..Callee::default()
         }
     }
 }

@@ -3,16 +3,14 @@
 use super::inline::body::Body;
 use super::inline::decision::CallDecision;
 use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, bulk, size};
-use super::names::callee_name;
+use super::names::{callee_name, direct_callee};
 use cranelift_codegen::ir::{FuncRef, Function, Signature, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
-use cranelift_sroa::inlining::Profile;
+use cranelift_sroa::calls::{CallSite, CallSites, Profile};
 use cranelift_sroa::{Callee, Callees, Options};
 use std::collections::VecDeque;
 
-/// Past so many instructions, the oldest functions are forgotten.
-const CAPACITY: usize = 1 << 19;
 /// What a function counts for beside its instructions, so that tiny ones are bounded too.
 const OVERHEAD: usize = 8;
 
@@ -20,12 +18,20 @@ pub struct Entry {
     pub signature: Signature,
     pub profile: Profile,
     pub size: u32,
+    /// It may come to call a function that we do not know, or that is not finished.
+    pub calls_out: bool,
     /// Or why it is never inlined.
     pub body: Result<Box<Body>, CallDecision>,
 }
 
 impl Entry {
-    pub fn new(func: &Function, isa: &dyn TargetIsa, profile: Profile, options: &Options) -> Self {
+    pub fn new(
+        func: &Function,
+        isa: &dyn TargetIsa,
+        profile: Profile,
+        calls_out: bool,
+        options: &Options,
+    ) -> Self {
         let size = size(func);
         let body = if profile.returns_twice {
             Err(CallDecision::ReturnsTwice)
@@ -41,6 +47,7 @@ impl Entry {
             signature: func.signature.clone(),
             profile,
             size,
+            calls_out,
             body,
         }
     }
@@ -68,11 +75,30 @@ impl Library {
             .entries
             .insert(name, entry)
             .map_or(0, |old| old.weight());
-        while self.weight > CAPACITY
+    }
+
+    /// Forgets the oldest functions, until at most so many instructions are left.
+    pub fn shrink_to(&mut self, capacity: usize) {
+        while self.weight > capacity
             && let Some(oldest) = self.oldest_first.pop_front()
         {
             self.weight -= self.entries.remove(&oldest).map_or(0, |old| old.weight());
         }
+    }
+
+    /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
+    ///
+    /// A call before a trap reports a failure. It does not come back, so it deepens no recursion.
+    pub fn calls_out(&self, func: &Function, sites: &CallSites) -> bool {
+        let is_open = |site: &CallSite| {
+            let entry =
+                direct_callee(func, site.inst).and_then(|callee| self.resolve(func, callee)?.ok());
+            entry.is_none_or(|entry| entry.calls_out)
+        };
+        sites
+            .calls
+            .iter()
+            .any(|site| site.may_call_back && is_open(site))
     }
 
     /// The function that a call will run, or why that cannot be relied on. `None` if it is unknown.
@@ -105,8 +131,6 @@ impl Library {
 pub struct WithLibrary<'a> {
     pub embedder: &'a dyn Callees,
     pub library: &'a Library,
-    /// Whether to tell the library's summaries, or only which functions it has.
-    pub summaries: bool,
 }
 
 impl Callees for WithLibrary<'_> {
@@ -114,9 +138,33 @@ impl Callees for WithLibrary<'_> {
         let mut known = self.embedder.describe(func, callee);
         if let Some(entry) = self.library.resolve(func, callee) {
             known.defined = true;
-            let entry = entry.ok().filter(|_| self.summaries);
+            let entry = entry.ok();
             known.summary = known.summary.or(entry.map(|entry| &entry.profile.summary));
         }
         known
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_functions_are_forgotten() {
+        let name = |index| UserFuncName::user(0, index);
+        let mut library = Library::default();
+        for index in 0..10 {
+            let entry = Entry {
+                signature: Function::new().signature.clone(),
+                profile: Profile::default(),
+                size: 0,
+                calls_out: false,
+                body: Err(CallDecision::Unsupported),
+            };
+            library.insert(name(index), entry);
+        }
+        library.shrink_to(4 * OVERHEAD);
+        let kept = (0..10).filter(|&index| library.entries.contains_key(&name(index)));
+        assert_eq!(Vec::from_iter(kept), [6, 7, 8, 9]);
     }
 }

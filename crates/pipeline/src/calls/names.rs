@@ -1,6 +1,6 @@
 //! The names by which functions refer to each other.
 
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, UserFuncName};
+use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Inst, InstructionData, UserFuncName};
 
 /// The name under which `callee` would be defined.
 pub fn callee_name(func: &Function, callee: FuncRef) -> Option<UserFuncName> {
@@ -11,5 +11,15 @@ pub fn callee_name(func: &Function, callee: FuncRef) -> Option<UserFuncName> {
             Some(UserFuncName::User(name.clone()))
         }
         ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
+    }
+}
+
+/// What `call` names, unless it is indirect.
+pub fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
+    match func.dfg.insts[call] {
+        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+            Some(func_ref)
+        }
+        _ => None,
     }
 }

@@ -1,44 +1,28 @@
-//! The order of passes: the inliner, then SROA, then Cranelift's own.
+//! The pipeline: its settings, and one function at a time.
 
-use crate::calls::graph::callees_first;
-use crate::calls::inline::apply::apply;
-use crate::calls::inline::decision::CallReport;
-use crate::calls::inline::policy::decide;
-use crate::calls::library::{Entry, Library, WithLibrary};
+use super::function::{Job, Outcome};
+use crate::calls::library::{Entry, Library};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
+use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, Context};
-use cranelift_sroa::inlining::Stage;
-use cranelift_sroa::{Callees, Options, Report, Sroa};
-use std::time::{Duration, Instant};
+use cranelift_sroa::{Callees, Options, Sroa};
 
-/// Threading a jump may reveal another.
-const THREADING_ROUNDS: usize = 3;
+/// How many instructions of earlier definitions are remembered. The oldest are forgotten.
+const LIBRARY_CAPACITY: usize = 1 << 19;
 
 /// Our passes, in front of Cranelift's. Reuse one for many functions.
 pub struct Pipeline {
     /// Whether SROA runs. Without it, the pipeline is stock Cranelift.
     pub sroa: bool,
     /// Whether calls are inlined and summarised where the callee's body is known: in
-    /// [`Pipeline::prepare_batch`], and in a [`SroaModule`](crate::SroaModule).
+    /// [`Pipeline::prepare_batch`], [`Pipeline::prepare_module`] and a [`SroaModule`](crate::SroaModule).
     pub inline: bool,
-    /// The settings of SROA. `slot_limit` counts down over the functions that pass through.
+    /// The settings of SROA. The two limits count down over the functions that pass through.
     pub options: Options,
+    /// Whether [`Report::times`](cranelift_sroa::Report::times) is filled.
+    pub time_passes: bool,
     pass: Sroa,
-}
-
-/// What our passes did to one function.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// What SROA did. After the function's own slots, it lists those of inlined callees that stay.
-    pub report: Report,
-    /// What the inliner decided, if `Options::remarks` is set.
-    pub calls: Vec<CallReport>,
-    /// All time in our passes and in the analyses that they need.
-    pub time: Duration,
 }
 
 impl Default for Pipeline {
@@ -47,6 +31,7 @@ impl Default for Pipeline {
             sroa: true,
             inline: false,
             options: Options::default(),
+            time_passes: false,
             pass: Sroa::new(),
         }
     }
@@ -73,54 +58,9 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
     ) -> Outcome {
-        let mut outcome = Outcome::default();
-        if self.sroa {
-            let start = Instant::now();
-            self.pass.options = self.options_for(func);
-            outcome.report = self.pass.run_with(func, isa, callees);
-            outcome.time = start.elapsed();
-        }
-        outcome
-    }
-
-    /// As [`Pipeline::prepare`], for functions that may call each other by their names.
-    pub fn prepare_batch(
-        &mut self,
-        funcs: &mut [Function],
-        isa: &dyn TargetIsa,
-        callees: &dyn Callees,
-    ) -> Vec<Outcome> {
-        if !self.crosses_calls() {
-            return (funcs
-                .iter_mut()
-                .map(|func| self.prepare(func, isa, callees)))
-            .collect();
-        }
-        let mut start = Instant::now();
-        let mut options: Vec<_> = funcs.iter().map(|func| self.options_for(func)).collect();
-        let mut outcomes = vec![Outcome::default(); funcs.len()];
-        let order = callees_first(funcs);
-        let mut library = Library::default();
-        let named = order.iter().filter(|turn| turn.is_unique);
-        library
-            .unfinished
-            .extend(named.map(|turn| funcs[turn.index].name.clone()));
-        for turn in order {
-            let index = turn.index;
-            let func = &mut funcs[index];
-            self.pass.options = std::mem::take(&mut options[index]);
-            let (outcome, entry) =
-                self.run_across_calls(func, isa, callees, &library, turn.is_in_cycle);
-            if library.unfinished.remove(&func.name) {
-                library.insert(func.name.clone(), entry);
-            }
-            let previous = std::mem::replace(&mut start, Instant::now());
-            outcomes[index] = Outcome {
-                time: start - previous,
-                ..outcome
-            };
-        }
-        outcomes
+        let mut job = self.job(func);
+        self.run(&mut job, isa, callees, None);
+        job.outcome
     }
 
     /// As [`Pipeline::prepare`], for one of many functions that are defined one by one. Gives what
@@ -133,98 +73,44 @@ impl Pipeline {
         callees: &dyn Callees,
         library: &mut Library,
     ) -> (Outcome, Option<Entry>) {
-        if !self.crosses_calls() {
-            return (self.prepare(func, isa, callees), None);
-        }
-        let start = Instant::now();
-        self.pass.options = self.options_for(func);
+        let mut job = self.job(func);
+        library.shrink_to(LIBRARY_CAPACITY);
         library.unfinished.insert(name.clone());
-        let (outcome, entry) = self.run_across_calls(func, isa, callees, library, false);
+        self.run(&mut job, isa, callees, self.inline.then_some(library));
         library.unfinished.remove(name);
-        (
-            Outcome {
-                time: start.elapsed(),
-                ..outcome
-            },
-            Some(entry),
-        )
+        (job.outcome, job.entry)
     }
 
-    fn crosses_calls(&self) -> bool {
-        self.sroa && self.inline
-    }
-
-    fn options_for(&mut self, func: &Function) -> Options {
+    pub(super) fn job<'a>(&mut self, func: &'a mut Function) -> Job<'a> {
         let options = self.options.clone();
         if let Some(limit) = &mut self.options.slot_limit {
             *limit = limit.saturating_sub(func.sized_stack_slots.len() as u32);
         }
-        options
+        Job {
+            func,
+            options,
+            time_passes: self.time_passes,
+            outcome: Outcome::default(),
+            entry: None,
+        }
     }
 
-    fn run_across_calls(
+    /// Does a job on this thread, with the changes that are left.
+    pub(super) fn run(
         &mut self,
-        func: &mut Function,
+        job: &mut Job,
         isa: &dyn TargetIsa,
-        embedder: &dyn Callees,
-        library: &Library,
-        is_in_cycle: bool,
-    ) -> (Outcome, Entry) {
-        let pass = &mut self.pass;
-        let callees = &WithLibrary {
-            embedder,
-            library,
-            summaries: true,
-        };
-        let own_slots = func.sized_stack_slots.len();
-        let mut report = pass.begin(func);
-
-        // First only what is promoted whole: the slots that calls take may soon be as well.
-        let partial_escape = std::mem::replace(&mut pass.options.partial_escape, false);
-        let unsummarised = &WithLibrary {
-            summaries: false,
-            ..*callees
-        };
-        pass.run_stage(func, isa, unsummarised, Stage::Early, &mut report);
-        pass.options.partial_escape = partial_escape;
-
-        let sites = pass.call_sites(func, isa, callees);
-        let (mut calls, chosen) = decide(func, &sites, library, is_in_cycle);
-        if !chosen.is_empty() {
-            apply(func, chosen);
-            pass.simplify(func, isa, false);
-            pass.run_stage(func, isa, callees, Stage::Early, &mut report);
+        callees: &dyn Callees,
+        library: Option<&Library>,
+    ) {
+        if !self.sroa {
+            return;
         }
-        if !sites.returns_twice {
-            // Threading makes slots, which the pass must be free to promote.
-            let may_thread =
-                pass.options.slot_limit.is_none() && pass.options.first_debug_label.is_none();
-            let mut rounds_left = if may_thread { THREADING_ROUNDS } else { 0 };
-            while pass.simplify(func, isa, rounds_left > 0) {
-                pass.run_stage(func, isa, callees, Stage::Early, &mut report);
-                rounds_left -= 1;
-            }
+        job.options.change_limit = self.options.change_limit;
+        job.run(&mut self.pass, isa, callees, library);
+        if let Some(limit) = &mut self.options.change_limit {
+            *limit -= job.outcome.report.changes.len() as u64;
         }
-        pass.run_stage(func, isa, callees, Stage::Last, &mut report);
-
-        let is_own = |slot: StackSlot| slot.index() < own_slots;
-        report
-            .slots
-            .retain(|slot| is_own(slot.slot) || slot.remark.is_some());
-        report.pieces.retain(|piece| is_own(piece.slot));
-        if !pass.options.remarks {
-            calls = Vec::new();
-        }
-        let profile = pass.profile(func, isa, callees);
-        let entry = Entry::new(func, isa, profile, &pass.options);
-        (
-            Outcome {
-                report,
-                calls,
-                time: Duration::ZERO,
-            },
-            entry,
-        )
     }
 
     /// Runs every pass short of lowering, as `Context::optimize` does.

@@ -1,48 +1,61 @@
 //! Strongly connected components in topological order, over which reachability takes one sweep.
 
-use super::graph::{Graph, Node};
 use alloc::vec::Vec;
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::packed_option::PackedOption;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
 
-#[derive(Default)]
-pub struct Components {
+/// The strongly connected components of a graph, be it of blocks or of calls.
+pub struct Components<N: EntityRef + ReservedValue> {
     /// The first node of each node's component.
-    leaders: SecondaryMap<Node, PackedOption<Node>>,
-    /// All nodes, component by component.
-    order: Vec<Node>,
+    leaders: SecondaryMap<N, PackedOption<N>>,
+    order: Vec<N>,
 }
 
-impl Components {
-    /// Kosaraju's algorithm, whose first search has already given the graph its order.
-    pub fn compute(&mut self, graph: &Graph) {
+impl<N: EntityRef + ReservedValue> Default for Components<N> {
+    fn default() -> Self {
+        Self {
+            leaders: SecondaryMap::new(),
+            order: Vec::new(),
+        }
+    }
+}
+
+impl<N: EntityRef + ReservedValue> Components<N> {
+    /// The second search of Kosaraju's algorithm. The first has given the reverse postorder.
+    pub fn compute<P: IntoIterator<Item = N>>(
+        &mut self,
+        reverse_postorder: impl IntoIterator<Item = N>,
+        predecessors: impl Fn(N) -> P,
+    ) {
         self.leaders.clear();
-        self.leaders.resize(graph.len());
         self.order.clear();
-        for leader in graph.nodes() {
+        for leader in reverse_postorder {
             if self.leaders[leader].is_some() {
                 continue;
             }
             let mut next = self.order.len();
             self.leaders[leader] = leader.into();
             self.order.push(leader);
+            // A node joins the order once.
             while let Some(&node) = self.order.get(next) {
                 next += 1;
-                for edge in graph.predecessors(node) {
-                    if self.leaders[edge.node].is_none() {
-                        self.leaders[edge.node] = leader.into();
-                        self.order.push(edge.node);
+                for predecessor in predecessors(node) {
+                    if self.leaders[predecessor].is_none() {
+                        self.leaders[predecessor] = leader.into();
+                        self.order.push(predecessor);
                     }
                 }
             }
         }
     }
 
-    pub fn leader(&self, node: Node) -> Node {
+    /// The node of `node`'s component that comes first in reverse postorder.
+    pub fn leader(&self, node: N) -> N {
         self.leaders[node].unwrap()
     }
 
-    pub fn order(&self) -> &[Node] {
+    /// All nodes, component by component, so that edges between components lead forwards.
+    pub fn order(&self) -> &[N] {
         &self.order
     }
 }

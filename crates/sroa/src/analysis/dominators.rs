@@ -1,11 +1,12 @@
 //! The dominator tree over nodes, and dominance frontiers.
+//!
+//! Cranelift's `DominatorTree` needs its `ControlFlowGraph`, and the two take several times as long
+//! to compute as this does on the graph that we have anyway.
 
 use super::budget::Budget;
 use super::graph::{Graph, Node};
 use alloc::vec::Vec;
-use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::{EntityList, EntityRef, ListPool, SecondaryMap};
-use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Function;
 
 #[derive(Clone, Copy, Default)]
@@ -20,54 +21,86 @@ struct Place {
 pub struct Dominators {
     places: SecondaryMap<Node, Place>,
     preorder: Vec<Node>,
+    /// The place of each node in `vertices`.
+    numbers: SecondaryMap<Node, u32>,
+    vertices: Vec<Vertex>,
+    path: Vec<u32>,
+}
+
+/// A node of the depth-first search. Other nodes are named by their place in its preorder.
+#[derive(Clone, Copy)]
+struct Vertex {
+    node: Node,
+    /// The parent in the search, until the immediate dominator is known.
+    dominator: u32,
+    semidominator: u32,
+    /// An ancestor, and the least semidominator on the way there.
+    ancestor: u32,
+    least: u32,
 }
 
 impl Dominators {
-    /// Back edges do not matter in a reducible graph, so one sweep finds its tree, at a fraction
-    /// of the cost of the general algorithm.
-    pub fn compute(&mut self, func: &Function, graph: &Graph) {
+    /// The Semi-NCA algorithm of Georgiadis, Tarjan and Werneck.
+    pub fn compute(&mut self, graph: &Graph) {
+        self.numbers.resize(graph.len());
+        self.vertices.clear();
+        for (number, (node, parent)) in (0..).zip(graph.search_tree()) {
+            self.numbers[node] = number;
+            let parent = self.numbers[parent];
+            self.vertices.push(Vertex {
+                node,
+                dominator: parent,
+                semidominator: parent,
+                ancestor: parent,
+                least: number,
+            });
+        }
+        for number in (1..self.vertices.len()).rev() {
+            let mut least = self.vertices[number].semidominator;
+            for edge in graph.predecessors(self.vertices[number].node) {
+                least = least.min(self.least_above(self.numbers[edge.node], number as u32));
+            }
+            (
+                self.vertices[number].semidominator,
+                self.vertices[number].least,
+            ) = (least, least);
+        }
         self.places.clear();
         self.places.resize(graph.len());
-        if self.sweep(graph, &mut Budget::new(func)).is_some() {
-            self.number(graph);
-            if !graph.has_cycles() || self.is_reducible(graph) {
-                return;
+        for number in 1..self.vertices.len() {
+            let Vertex {
+                node,
+                mut dominator,
+                semidominator,
+                ..
+            } = self.vertices[number];
+            while dominator > semidominator {
+                dominator = self.vertices[dominator as usize].dominator;
             }
-        }
-        let tree = DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
-        for node in graph.nodes() {
-            let parent = tree.idom(graph.block(node));
-            self.places[node].parent = parent.and_then(|b| graph.node(b)).unwrap_or_default();
+            self.vertices[number].dominator = dominator;
+            self.places[node].parent = self.vertices[dominator as usize].node;
         }
         self.number(graph);
     }
 
-    fn sweep(&mut self, graph: &Graph, budget: &mut Budget) -> Option<()> {
-        for node in graph.nodes().skip(1) {
-            let (last, others) = graph.entries_and_back_edges(node).0.split_last()?;
-            let mut common = last.node;
-            for edge in others.iter().rev() {
-                let mut other = edge.node;
-                while common != other {
-                    budget.spend(1)?;
-                    let later = if common > other {
-                        &mut common
-                    } else {
-                        &mut other
-                    };
-                    *later = self.places[*later].parent;
-                }
-            }
-            self.places[node].parent = common;
+    /// The least semidominator of `start` and of its ancestors past `limit`. Compresses the path.
+    fn least_above(&mut self, start: u32, limit: u32) -> u32 {
+        let mut top = start;
+        while self.vertices[top as usize].ancestor > limit {
+            self.path.push(top);
+            top = self.vertices[top as usize].ancestor;
         }
-        Some(())
-    }
-
-    fn is_reducible(&self, graph: &Graph) -> bool {
-        graph.nodes().all(|node| {
-            let mut back_edges = graph.entries_and_back_edges(node).1.iter();
-            back_edges.all(|edge| self.dominates(node, edge.node))
-        })
+        let Vertex {
+            ancestor,
+            mut least,
+            ..
+        } = self.vertices[top as usize];
+        while let Some(number) = self.path.pop() {
+            let vertex = &mut self.vertices[number as usize];
+            least = least.min(vertex.least);
+            (vertex.ancestor, vertex.least) = (ancestor, least);
+        }
+        least
     }
 
     fn number(&mut self, graph: &Graph) {

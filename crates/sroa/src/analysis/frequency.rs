@@ -96,6 +96,11 @@ impl Frequencies {
         self.estimates[node].chance = chance;
     }
 
+    /// Whether the block is marked cold, or can only go on to trap or to blocks that are.
+    pub fn is_cold(&self, node: Node) -> bool {
+        self.estimates[node].cold
+    }
+
     pub fn of(&self, node: Node) -> f32 {
         let Estimate { chance, depth, .. } = self.estimates[node];
         chance * TRIPS_PER_LOOP.pow(depth.min(DEEPEST_LOOP)) as f32

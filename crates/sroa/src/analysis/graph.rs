@@ -38,9 +38,11 @@ pub struct Graph {
     node_of: SecondaryMap<Block, PackedOption<Node>>,
     successors: Vec<Edge>,
     predecessors: Vec<Edge>,
-    /// The arguments of all edges, and where those of each successor start.
+    /// The arguments of all edges, and where those of each successor are.
     arguments: Vec<PackedOption<Value>>,
-    first_arguments: Vec<u32>,
+    argument_lists: Vec<Range<u32>>,
+    /// The blocks as the search met them, each with the one that it came from.
+    preorder: Vec<(Block, Block)>,
     has_cycles: bool,
 
     targets: Vec<Block>,
@@ -54,15 +56,35 @@ impl Graph {
         self.node_of.clear();
         self.node_of.resize(func.dfg.num_blocks());
         self.targets.clear();
-        self.arguments.clear();
-        self.first_arguments.clear();
+        self.preorder.clear();
         self.search(func);
-        self.first_arguments.push(self.arguments.len() as u32);
         while let Some(data) = self.postorder.pop() {
             let block = data.block;
             self.node_of[block] = self.nodes.push(data).into();
         }
         self.link();
+        self.read_arguments(func);
+    }
+
+    /// Brings the arguments of the edges up to date. The edges themselves must be as they were.
+    pub fn read_arguments(&mut self, func: &Function) {
+        self.arguments.clear();
+        self.argument_lists.clear();
+        self.argument_lists.resize(self.successors.len(), 0..0);
+        let pool = &func.dfg.value_lists;
+        for data in self.nodes.values() {
+            let calls = destinations(func, data.terminator);
+            debug_assert_eq!(func.layout.last_inst(data.block), Some(data.terminator));
+            debug_assert_eq!(calls.len(), data.successors.len());
+            for (index, call) in indices(&data.successors).zip(calls) {
+                debug_assert!(call.block(pool) == self.targets[index]);
+                let start = self.arguments.len() as u32;
+                let args = call.args(pool);
+                self.arguments
+                    .extend(args.map(|arg| PackedOption::from(arg.as_value())));
+                self.argument_lists[index] = start..self.arguments.len() as u32;
+            }
+        }
     }
 
     fn search(&mut self, func: &Function) {
@@ -89,15 +111,11 @@ impl Graph {
         self.node_of[block] = Node::default().into();
         let terminator = func.layout.last_inst(block).expect("blocks are not empty");
         let start = self.targets.len() as u32;
-        for call in destinations(func, terminator) {
-            let pool = &func.dfg.value_lists;
-            self.targets.push(call.block(pool));
-            self.first_arguments.push(self.arguments.len() as u32);
-            self.arguments.extend(
-                call.args(pool)
-                    .map(|arg| PackedOption::from(arg.as_value())),
-            );
-        }
+        let calls = destinations(func, terminator).iter();
+        self.targets
+            .extend(calls.map(|call| call.block(&func.dfg.value_lists)));
+        let parent = self.stack.last().map_or(block, |(data, _)| data.block);
+        self.preorder.push((block, parent));
         let end = self.targets.len() as u32;
         let data = NodeData {
             block,
@@ -145,6 +163,14 @@ impl Graph {
         self.nodes.keys()
     }
 
+    /// The nodes in the preorder of a depth-first search, each with its parent there.
+    pub fn search_tree(&self) -> impl Iterator<Item = (Node, Node)> {
+        let node = |block: Block| self.node_of[block].unwrap();
+        self.preorder
+            .iter()
+            .map(move |&(block, parent)| (node(block), node(parent)))
+    }
+
     pub fn has_joins(&self) -> bool {
         self.predecessors.len() >= self.len()
     }
@@ -182,7 +208,7 @@ impl Graph {
     /// What an incoming edge passed when the graph was computed; `None` for a result of `try_call`.
     pub fn arguments(&self, edge: Edge) -> &[PackedOption<Value>] {
         let index = (self.nodes[edge.node].successors.start + edge.position) as usize;
-        &self.arguments[indices(&(self.first_arguments[index]..self.first_arguments[index + 1]))]
+        &self.arguments[indices(&self.argument_lists[index])]
     }
 
     pub fn argument(&self, edge: Edge, param: usize) -> Option<Value> {

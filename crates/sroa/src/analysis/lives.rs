@@ -38,7 +38,7 @@ struct Ends {
 
 #[derive(Default)]
 pub struct Lives {
-    components: Components,
+    components: Components<Node>,
     bits: SecondaryMap<StackSlot, SlotSet>,
     /// By the leader of each component.
     ends: SecondaryMap<Node, Ends>,
@@ -46,7 +46,8 @@ pub struct Lives {
 
 impl Lives {
     pub fn begin(&mut self, graph: &Graph) {
-        self.components.compute(graph);
+        let predecessors = |node| graph.predecessors(node).iter().map(|edge| edge.node);
+        self.components.compute(graph.nodes(), predecessors);
     }
 
     pub fn compute(&mut self, graph: &Graph, uses: &Uses, group: &[StackSlot]) {
@@ -94,10 +95,6 @@ impl Lives {
             Some(slot) if access.kind != Kind::Nothing => self.bits[slot],
             _ => 0,
         }
-    }
-
-    pub fn bit_of(&self, slot: StackSlot) -> SlotSet {
-        self.bits[slot]
     }
 
     /// What holds at the start of a block and at its end.

@@ -25,3 +25,19 @@ pub fn unshare(func: &mut Function, branch: Inst) {
         *call = call.deep_clone(&mut dfg.value_lists);
     }
 }
+
+/// Whether an instruction refers to a block as the holder of its `try_call`, so that the function's
+/// blocks must stay as they are.
+pub fn names_blocks(func: &Function) -> bool {
+    let mut insts = func
+        .layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block));
+    !func.dfg.exception_tables.is_empty()
+        && insts.any(|inst| {
+            matches!(
+                func.dfg.insts[inst],
+                InstructionData::ExceptionHandlerAddress { .. }
+            )
+        })
+}

@@ -2,7 +2,8 @@
 
 use crate::callees::Callees;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, ExternalName, FuncRef, Function, LibCall, Signature, Type, types,
+    ArgumentPurpose, ExternalName, FuncRef, Function, GlobalValueData, Inst, InstructionData,
+    LibCall, Signature, Type, types,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,9 @@ pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn C
         ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => return Known::Other,
         ExternalName::TestCase(_) | ExternalName::User(_) => {
             let known = callees.describe(func, callee);
+            if known.returns_twice {
+                return Known::ReturnsTwice;
+            }
             let imported = !known.defined && !data.colocated;
             match (known.name, &data.name) {
                 (Some(name), _) => (name.as_bytes(), imported),
@@ -76,7 +80,7 @@ fn returns_twice(mut name: &[u8]) -> bool {
 }
 
 /// Whether a callee with no name could be `vfork`, `setjmp`, `getcontext` or `sigsetjmp`.
-fn fits_setjmp(signature: &Signature, pointer: Type) -> bool {
+pub fn fits_setjmp(signature: &Signature, pointer: Type) -> bool {
     let params = match signature.params[..] {
         [] => true,
         [env] => env.value_type == pointer,
@@ -106,4 +110,36 @@ fn fits(known: Known, signature: &Signature, pointer: Type) -> bool {
         && length.value_type == pointer
         && second_fits
         && result_fits
+}
+
+/// Whether a collector or a debugger looks at the frame during `call`, which must then stay.
+pub fn is_watched(func: &Function, call: Inst) -> bool {
+    func.dfg.user_stack_map_entries(call).is_some() || func.debug_tags.has(call)
+}
+
+/// Whether `func` takes the address of a function that returns twice, which an indirect call
+/// anywhere may then reach.
+pub fn exposes_returns_twice(func: &Function, callees: &dyn Callees) -> bool {
+    let is_named = |name: &ExternalName| matches!(name, ExternalName::TestCase(name) if returns_twice(name.raw()));
+    let is_symbol = |data: &GlobalValueData| matches!(data, GlobalValueData::Symbol { name, .. } if is_named(name));
+    let is_suspect = |callee| {
+        [types::I32, types::I64]
+            .iter()
+            .any(|&pointer| classify(func, callee, pointer, callees) == Known::ReturnsTwice)
+    };
+    let takes_address = |inst: Inst| matches!(func.dfg.insts[inst], InstructionData::FuncAddr { func_ref, .. } if is_suspect(func_ref));
+    let mut insts = func
+        .layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block));
+    func.global_values.values().any(is_symbol)
+        || func.dfg.ext_funcs.keys().any(is_suspect) && insts.any(takes_address)
+}
+
+/// Whether `call` is of one of the functions that Cranelift itself may call.
+pub fn is_libcall(func: &Function, call: Inst) -> bool {
+    let InstructionData::Call { func_ref, .. } = func.dfg.insts[call] else {
+        return false;
+    };
+    matches!(func.dfg.ext_funcs[func_ref].name, ExternalName::LibCall(_))
 }

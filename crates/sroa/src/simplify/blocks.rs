@@ -1,51 +1,28 @@
-//! Clean-up after inlining, so that a callee is costed by what is left of it, and so that the
-//! constants which promotion reveals decide branches.
+//! A block that only one jump reaches is appended to the block of that jump.
 //!
-//! It leaves dead code, and slots of its own, for the next run of the pass.
+//! ```text
+//!     jump block1(v0)
+//! block1(v1: i32):        =>      v2 = ineg v0
+//!     v2 = ineg v1
+//! ```
+//!
+//! In reverse postorder, the host of a block is final when its turn comes, so each instruction
+//! moves once.
 
-use super::fold::Folder;
-use super::thread::Threader;
-use crate::analysis::graph::Graph;
-use crate::ir::edges::destinations;
+use crate::analysis::cache::Changed;
+use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::alias;
-use crate::ir::target::Target;
-use crate::slots::edges::EdgeEditor;
-use cranelift_codegen::ir::{Function, InstructionData, Opcode};
+use crate::slots::context::Context;
+use cranelift_codegen::ir::{InstructionData, Opcode};
 use smallvec::SmallVec;
 
-#[derive(Default)]
-pub struct Simplifier {
-    folder: Folder,
-    threader: Threader,
-}
-
-impl Simplifier {
-    /// Tells whether jumps were threaded, after which there may be more to do.
-    pub fn run(
-        &mut self,
-        func: &mut Function,
-        target: Target,
-        graph: &mut Graph,
-        edges: &mut EdgeEditor,
-        thread: bool,
-    ) -> bool {
-        graph.compute(func);
-        edges.begin(func, graph);
-        if self.folder.run(func, target, graph, edges).is_none() {
-            return false;
-        }
-        graph.compute(func);
-        edges.begin(func, graph);
-        if merge_blocks(func, graph) && thread {
-            graph.compute(func);
-            edges.begin(func, graph);
-        }
-        thread && self.threader.run(func, target, graph, edges)
+pub fn merge_blocks(cx: &mut Context) -> Changed {
+    let func = &mut *cx.func;
+    if names_blocks(func) {
+        return Changed::Nothing;
     }
-}
-
-/// Appends each block that only one jump reaches to the block of that jump.
-fn merge_blocks(func: &mut Function, graph: &Graph) -> bool {
+    let graph = cx.cache.graph(func);
+    cx.edges.begin(func, graph);
     let mut merged = false;
     for node in graph.nodes() {
         let &[edge] = graph.predecessors(node) else {
@@ -79,5 +56,5 @@ fn merge_blocks(func: &mut Function, graph: &Graph) -> bool {
         func.layout.remove_block(block);
         merged = true;
     }
-    merged
+    Changed::Graph.when(merged)
 }

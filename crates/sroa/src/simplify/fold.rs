@@ -1,13 +1,24 @@
 //! One sweep that folds constants, repeated parameters and fields that are packed only to be
 //! unpacked, and finds the edges that are never taken.
+//!
+//! ```text
+//! v1 = iconst.i32 2
+//! v2 = icmp ult v1, 4        =>     jump block1
+//! brif v2, block1, block2
+//! ```
+//!
+//! In reverse postorder, operands are folded before their uses, and every back edge is taken to be
+//! live. What it leaves dead goes with the next run of `promote`.
 
 use super::branches::{make_jump, simplify_branch};
+use crate::analysis::cache::Changed;
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::constant::{compare, fold_inst, literal, taken_edge, upper_bound, zero_extend};
-use crate::ir::edges::destinations;
+use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::{alias, replace_result};
 use crate::ir::target::Target;
 use crate::ir::trace::narrowest;
+use crate::slots::context::Context;
 use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -27,28 +38,21 @@ enum Exit {
 
 #[derive(Default)]
 pub struct Folder {
+    changed: bool,
     exits: SecondaryMap<Node, Exit>,
     /// Parameters to remove once the edges are no longer needed as they are.
     repeated: Vec<(Node, usize)>,
 }
 
 impl Folder {
-    /// Gives `None`, and changes nothing, if the function's blocks must keep their identity.
-    pub fn run(
-        &mut self,
-        func: &mut Function,
-        target: Target,
-        graph: &Graph,
-        edges: &mut EdgeEditor,
-    ) -> Option<()> {
-        if !func.dfg.exception_tables.is_empty() {
-            let mut insts = graph
-                .nodes()
-                .flat_map(|node| func.layout.block_insts(graph.block(node)));
-            let names_block =
-                |inst| func.dfg.insts[inst].opcode() == Opcode::GetExceptionHandlerAddress;
-            (!insts.any(names_block)).then_some(())?;
+    pub fn run(&mut self, cx: &mut Context) -> Changed {
+        let (func, edges, target) = (&mut *cx.func, &mut *cx.edges, cx.setting.target);
+        if names_blocks(func) {
+            return Changed::Nothing;
         }
+        let graph = cx.cache.graph(func);
+        edges.begin(func, graph);
+        self.changed = false;
         self.exits.clear();
         self.repeated.clear();
         for node in graph.nodes() {
@@ -59,7 +63,7 @@ impl Folder {
             let mut next = func.layout.first_inst(graph.block(node));
             while let Some(inst) = next {
                 next = func.layout.next_inst(inst);
-                fold(func, target, inst);
+                self.changed |= fold(func, target, inst);
             }
             let taken = taken_edge(&func.dfg, graph.terminator(node), |v| literal(&func.dfg, v));
             self.exits[node] = taken.map_or(Exit::AnyEdge, |edge| Exit::Only(edge as u32));
@@ -67,13 +71,15 @@ impl Folder {
         self.remove_repeated_params(func, graph, edges);
         for node in graph.nodes() {
             let branch = graph.terminator(node);
+            let old = func.dfg.insts[branch];
             match self.exits[node] {
                 Exit::Only(edge) => make_jump(func, branch, edge as usize),
                 Exit::AnyEdge => simplify_branch(func, branch),
                 Exit::Never => {}
             }
+            self.changed |= func.dfg.insts[branch] != old;
         }
-        Some(())
+        Changed::Graph.when(self.changed || !self.repeated.is_empty())
     }
 
     fn is_taken(&self, edge: Edge) -> bool {
@@ -97,6 +103,7 @@ impl Folder {
             .iter()
             .all(|edge| func.layout.is_cold(graph.block(edge.node)))
         {
+            self.changed |= !func.layout.is_cold(block);
             func.layout.set_cold(block);
         }
         let params = SmallVec::<[Value; 8]>::from_slice(func.dfg.block_params(block));
@@ -146,21 +153,24 @@ impl Folder {
     }
 }
 
-fn fold(func: &mut Function, target: Target, inst: Inst) {
+fn fold(func: &mut Function, target: Target, inst: Inst) -> bool {
     let dfg = &func.dfg;
     if dfg.inst_args(inst).is_empty() {
-        return;
+        return false;
     }
     if let Some(bits) = fold_inst(dfg, inst, |v| literal(dfg, v)).or_else(|| by_range(dfg, inst)) {
         let ty = dfg.value_type(dfg.first_result(inst));
         func.replace(inst).iconst(ty, bits);
+        return true;
     } else if let Some(value) = same_value(dfg, target, inst) {
         // Only code that is never reached can be its own operand.
         if dfg.resolve_aliases(value) != dfg.first_result(inst) {
             replace_result(func, inst, value);
             func.layout.remove_inst(inst);
+            return true;
         }
     }
+    false
 }
 
 /// The result of a comparison with a constant that the other operand cannot reach.

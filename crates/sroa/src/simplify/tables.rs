@@ -1,15 +1,28 @@
-//! Tables on the tags of small enums.
+//! Tables on the tags of small enums are slower than the comparisons that they stand for.
+//!
+//! ```text
+//!                                                 v1 = icmp eq v0, 0
+//! br_table v0, block3, [block1, block2]    =>     brif v1, block1, block4
+//!                                             block4:
+//!                                                 v2 = icmp eq v0, 1
+//!                                                 brif v2, block2, block3
+//! ```
+//!
+//! Each index still leads where it did. It is one sweep over the branches.
 
 use super::branches::simplify_branch;
-use crate::analysis::graph::Graph;
-use crate::report::{Stats, Transform};
-use cranelift_codegen::ir::{Function, Opcode};
+use crate::analysis::cache::Changed;
+use crate::ir::edges::names_blocks;
+use crate::report::Transform;
+use crate::slots::context::Context;
+use cranelift_codegen::ir::Opcode;
 
-/// Turns tables of a few entries into comparisons. Tells whether `graph` is now out of date.
-pub fn expand_small_tables(func: &mut Function, graph: &Graph, stats: &mut Stats) -> bool {
-    if func.dfg.jump_tables.is_empty() {
-        return false;
+pub fn expand_small_tables(cx: &mut Context) -> Changed {
+    let (func, stats) = (&mut *cx.func, &mut cx.report.stats);
+    if func.dfg.jump_tables.is_empty() || cx.setting.options.promote_only || names_blocks(func) {
+        return Changed::Nothing;
     }
+    let graph = cx.cache.graph(func);
     let mut changed = false;
     for branch in graph.nodes().map(|node| graph.terminator(node)) {
         // The test of a tag's range comes just before its table, so other branches count too.
@@ -21,5 +34,5 @@ pub fn expand_small_tables(func: &mut Function, graph: &Graph, stats: &mut Stats
             stats.record(Transform::SmallTable);
         }
     }
-    changed
+    Changed::Graph.when(changed)
 }

@@ -3,14 +3,26 @@
 //!
 //! The blocks on the way are copied. Their values then have two definitions, so they are passed on
 //! through new slots, and the next run of the pass restores the SSA form.
+//!
+//! ```text
+//!     jump block2(v1)   ; v1 is 1           jump block3
+//! block2(v2: i8):                    =>
+//!     brif v2, block3, block4
+//! ```
+//!
+//! The copy does all that the blocks on the way did. A path never enters a loop's header and is at
+//! most 64 instructions long, so the search ends.
 
 use crate::analysis::budget::Budget;
+use crate::analysis::cache::Changed;
 use crate::analysis::graph::{Edge, Graph, Node};
+use crate::analysis::uses::table::Setting;
 use crate::ir::constant::{fold_inst, literal, taken_edge};
-use crate::ir::edges::destinations;
+use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::copy_srcloc;
 use crate::ir::memory::{has_effects, plain_flags};
 use crate::ir::target::Target;
+use crate::slots::context::Context;
 use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -47,13 +59,18 @@ pub struct Threader {
 }
 
 impl Threader {
-    pub fn run(
-        &mut self,
-        func: &mut Function,
-        target: Target,
-        graph: &Graph,
-        edges: &mut EdgeEditor,
-    ) -> bool {
+    pub fn run(&mut self, cx: &mut Context) -> Changed {
+        let (func, edges) = (&mut *cx.func, &mut *cx.edges);
+        let Setting {
+            target, options, ..
+        } = cx.setting;
+        // The new slots must be free to be promoted, and are no business of a debugger.
+        if options.slot_limit.is_some() || options.first_debug_label.is_some() || names_blocks(func)
+        {
+            return Changed::Nothing;
+        }
+        let graph = cx.cache.graph(func);
+        edges.begin(func, graph);
         self.threads.clear();
         self.steps.clear();
         let mut budget = Budget::new(func);
@@ -69,6 +86,9 @@ impl Threader {
                 let start = self.steps.len();
                 let mut end = start;
                 self.follow(func, target, graph, edge, &mut end, &mut budget);
+                if end > start && !cx.limit.take() {
+                    end = start;
+                }
                 self.steps.truncate(end);
                 if end > start {
                     self.threads.push(Thread {
@@ -80,7 +100,7 @@ impl Threader {
         }
         // A function holds only so many different memory flags.
         if self.threads.is_empty() || func.dfg.mem_flags.insert(plain_flags()).is_err() {
-            return false;
+            return Changed::Nothing;
         }
         self.demote(func, target, graph, edges);
         let copies: Vec<_> = (0..self.threads.len())
@@ -91,7 +111,7 @@ impl Threader {
                 call.set_block(copy, pool)
             });
         }
-        true
+        Changed::Graph
     }
 
     /// Pushes steps for as long as they are certain, and sets `end` past each that saves a test.

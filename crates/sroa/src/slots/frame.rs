@@ -1,11 +1,20 @@
 //! The frame: slots that remain shrink to the bytes in use, and share space where their lives do
 //! not overlap. Slots keep their numbers, since embedders hold them.
+//!
+//! ```text
+//! ss0 = explicit_slot 64          ss0 = explicit_slot 64
+//! ss1 = explicit_slot 32     =>   ss1 = explicit_slot 0
+//! v1 = stack_addr.i64 ss1         v1 = stack_addr.i64 ss0
+//! ```
+//!
+//! Two slots share only if neither is mentioned while the other may still be read, by name or
+//! through an address that has escaped. It takes one sweep for each group of 64 slots.
 
-use super::plan::parts::Plan;
-use crate::analysis::graph::Graph;
+use super::context::Context;
+use crate::analysis::cache::Changed;
 use crate::analysis::lives::{GROUP, Lives, MAX_GROUPS, SlotSet, members};
 use crate::analysis::uses::access::Kind;
-use crate::analysis::uses::table::Uses;
+use crate::analysis::uses::table::Scanned;
 use crate::report::{Stats, Transform};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -29,63 +38,57 @@ struct Move {
 #[derive(Default)]
 pub struct Frame {
     moves: SecondaryMap<StackSlot, Move>,
+    lives: Lives,
     remaining: Vec<StackSlot>,
     /// For each access of a block, the slots that are needed at it or after it.
     needed: Vec<SlotSet>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    pub graph: &'a Graph,
-    pub uses: &'a Uses,
-    pub plan: &'a Plan,
-}
-
-/// Gives no space to the slots of which memory holds nothing.
-pub fn release_unused(func: &mut Function, uses: &Uses, plan: &Plan) {
-    for (slot, data) in &mut func.sized_stack_slots {
-        // The address of a slot of no bytes is still aligned.
-        let is_unseen = plan.slots[slot].in_use.is_empty() && uses.slots[slot].escape.is_none();
-        if plan.slots[slot].editable && is_unseen {
-            (data.size, data.align_shift) = (0, 0);
-        }
-    }
-}
-
 impl Frame {
-    pub fn clear(&mut self) {
+    pub fn run(&mut self, cx: &mut Context) -> Changed {
+        let options = cx.setting.options;
+        if !options.pack_frame
+            || options.promote_only
+            || options.first_debug_label.is_some()
+            || cx
+                .func
+                .sized_stack_slots
+                .values()
+                .all(|data| data.size == 0)
+        {
+            return Changed::Nothing;
+        }
+        let input = cx.cache.scan(cx.func, cx.setting);
+        if input.uses.overrun.is_some() || !input.uses.leads.folds.is_empty() {
+            return Changed::Nothing;
+        }
         self.moves.clear();
+        let changed = self.pack(cx.func, input, &mut cx.report.stats);
+        for slot in &mut cx.report.slots {
+            slot.shares = self.moves[slot.slot].host.expand();
+        }
+        Changed::Instructions.when(changed)
     }
 
-    pub fn host(&self, slot: StackSlot) -> Option<StackSlot> {
-        self.moves[slot].host.expand()
-    }
-
-    /// `input` is of the last round. Its rewrite made no access outside the lives that it shows.
-    pub fn pack(
-        &mut self,
-        func: &mut Function,
-        input: Input,
-        lives: &mut Lives,
-        stats: &mut Stats,
-    ) {
+    fn pack(&mut self, func: &mut Function, input: Scanned, stats: &mut Stats) -> bool {
         let mut remaining = core::mem::take(&mut self.remaining);
         remaining.clear();
-        let mut moved = false;
+        let (mut shrunk, mut moved) = (false, false);
         for (slot, data) in &mut func.sized_stack_slots {
-            let plan = &input.plan.slots[slot];
-            if !plan.editable || data.size == 0 {
+            let slot_use = &input.uses.slots[slot];
+            if input.options.keeps(slot, slot_use).is_some() || data.size == 0 {
                 continue;
             }
             let align = 1u32
                 .checked_shl(data.align_shift.into())
                 .unwrap_or(u32::MAX)
                 .max(WORD);
-            let trimmed = plan.in_use.start - plan.in_use.start % align;
-            let size = plan.in_use.end - trimmed;
+            let trimmed = slot_use.touched.start - slot_use.touched.start % align;
+            let size = slot_use.touched.end - trimmed;
             if size.div_ceil(WORD) < data.size.div_ceil(WORD) {
                 stats.record(Transform::ShrinkSlot);
                 data.size = size;
+                shrunk = true;
                 self.moves[slot].trimmed = trimmed;
                 moved |= trimmed > 0;
             }
@@ -98,10 +101,10 @@ impl Frame {
         if remaining.len() > 1 && func.dfg.alias_regions.len() == 0 {
             remaining
                 .sort_unstable_by_key(|&slot| (Reverse(func.sized_stack_slots[slot].size), slot));
-            lives.begin(input.graph);
+            self.lives.begin(input.graph);
             for group in remaining.chunks(GROUP).take(MAX_GROUPS) {
-                lives.compute(input.graph, input.uses, group);
-                let conflicts = self.conflicts(input, lives);
+                self.lives.compute(input.graph, input.uses, group);
+                let conflicts = self.conflicts(input);
                 moved |= self.share(func, group, &conflicts, stats);
             }
         }
@@ -109,10 +112,12 @@ impl Frame {
         if moved {
             self.retarget(func);
         }
+        shrunk || moved
     }
 
     /// For each slot of the group, the slots that are live where it is mentioned.
-    fn conflicts(&mut self, Input { graph, uses, plan }: Input, lives: &Lives) -> [SlotSet; GROUP] {
+    fn conflicts(&mut self, Scanned { graph, uses, .. }: Scanned) -> [SlotSet; GROUP] {
+        let lives = &self.lives;
         let mut conflicts = [0; GROUP];
         for node in graph.nodes() {
             let (mut state, end) = lives.around(node);
@@ -137,12 +142,6 @@ impl Frame {
                 for index in members(mentioned) {
                     conflicts[index] |= state.used & (needed | state.escaped);
                 }
-            }
-        }
-        for &(node, slot) in &plan.handovers {
-            let end = lives.around(node).1;
-            for index in members(lives.bit_of(slot)) {
-                conflicts[index] |= end.used & (end.needed | end.escaped);
             }
         }
         conflicts

@@ -1,7 +1,7 @@
 //! The story of each slot, gathered round by round when the options ask for it.
 
 use super::plan::parts::{Home, Plan};
-use crate::analysis::uses::access::Kind;
+use crate::analysis::uses::access::{Cause, Kind};
 use crate::analysis::uses::table::Uses;
 use crate::ir::range::overlap;
 use crate::report::{Fate, Partition, Reason, Remark, Slice, SliceKind, SlotReport};
@@ -108,9 +108,7 @@ impl Remarks {
             }
             let is_left = match access.kind {
                 Kind::Escape | Kind::ReadBack | Kind::Nothing => false,
-                Kind::LendRead | Kind::LendWrite => {
-                    !planned.dead && access.reason != Reason::LentToCall
-                }
+                Kind::LendRead | Kind::LendWrite => !planned.dead && access.cause != Cause::Call,
                 Kind::Load if !planned.parts.is_empty() => {
                     !plan.all(planned.parts, |home| home != Home::Memory)
                 }

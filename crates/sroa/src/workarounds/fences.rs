@@ -5,7 +5,6 @@
 //! takes no code.
 
 use crate::analysis::graph::{Graph, Node};
-use crate::analysis::uses::table::Uses;
 use crate::ir::edit::before;
 use crate::ir::memory::memory_type;
 use core::iter::successors;
@@ -20,15 +19,8 @@ pub struct Fences {
 }
 
 impl Fences {
-    /// `uses` is of the last round, and `graph` is up to date if the function has a cycle.
-    pub fn insert(&mut self, func: &mut Function, graph: &Graph, uses: &Uses) {
-        // An atomic access is taken for redundant as any other is, and its ordering is lost.
-        for &inst in &uses.atomics {
-            fence_before(func, inst);
-        }
-        if func.dfg.alias_regions.len() > 0 {
-            fence_stores_without_a_region(func, uses);
-        } else if graph.has_cycles() {
+    pub fn insert(&mut self, func: &mut Function, graph: &Graph) {
+        if func.dfg.alias_regions.len() == 0 && graph.has_cycles() {
             self.fence_overwriting_stores(func, graph);
         }
     }
@@ -85,13 +77,16 @@ fn extent(func: &Function, inst: Inst) -> Option<(i32, u32)> {
     Some((offset.into(), ty.bytes()))
 }
 
-/// One that restores a value is dropped, even if a store with a region came in between.
-fn fence_stores_without_a_region(func: &mut Function, uses: &Uses) {
-    for &inst in &uses.others {
-        let data = &func.dfg.insts[inst];
-        if data.opcode().can_store() && data.alias_region(&func.dfg).is_none() {
-            fence_before(func, inst);
-        }
+pub fn fence_if_needed(func: &mut Function, inst: Inst) {
+    let data = &func.dfg.insts[inst];
+    // An atomic access is taken for redundant as any other is, and its ordering is lost.
+    let is_atomic = matches!(data.opcode(), Opcode::AtomicLoad | Opcode::AtomicStore);
+    // A store that restores a value is dropped, even if one with a region came in between.
+    let lacks_region = func.dfg.alias_regions.len() > 0
+        && data.opcode().can_store()
+        && data.alias_region(&func.dfg).is_none();
+    if is_atomic || lacks_region {
+        fence_before(func, inst);
     }
 }
 

@@ -1,14 +1,15 @@
 //! Flags that are true of a function as it comes, and that the pass could make false.
 
-use crate::analysis::uses::table::Uses;
 use crate::ir::memory::{has_effects, without_promises};
+use alloc::vec::Vec;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::function::FunctionStencil;
-use cranelift_codegen::ir::{Function, InstructionData, MemFlags};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlags};
 
 /// A `can_move` load may be safe only because its address comes from a load, a call or a block
 /// parameter, which keeps it below a check. The flag stays where the address is known on entry.
-pub fn drop_dependent_can_move(func: &mut Function) {
+/// Adds the flags that it replaces to `old`.
+pub fn drop_dependent_can_move(func: &mut Function, old: &mut Vec<(Inst, MemFlags)>) {
     let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
     let mut all_flags = (0..)
         .map_while(MemFlags::with_number)
@@ -31,6 +32,7 @@ pub fn drop_dependent_can_move(func: &mut Function) {
                     if data.readonly() {
                         kept.set_readonly();
                     }
+                    old.push((inst, *flags));
                     // A function that has run out of flags is left alone.
                     *flags = dfg.mem_flags.insert(kept).unwrap_or(*flags);
                 }
@@ -40,17 +42,6 @@ pub fn drop_dependent_can_move(func: &mut Function) {
         };
         if is_pure && has_known_args {
             known_on_entry.extend(dfg.inst_results(inst).iter().copied());
-        }
-    }
-}
-
-/// An access that claims more alignment than its slot declares relies on the frame's layout.
-pub fn drop_undeclared_alignment(func: &mut Function, uses: &Uses) {
-    let dfg = &mut func.stencil.dfg;
-    for &inst in &uses.overaligned {
-        if let Some(flags) = dfg.insts[inst].memflags_mut() {
-            let kept = without_promises(dfg.mem_flags[*flags]);
-            *flags = dfg.mem_flags.insert_unchecked(kept);
         }
     }
 }

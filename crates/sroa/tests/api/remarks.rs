@@ -251,7 +251,8 @@ fn the_rounds_end_before_a_long_chain_of_addresses_does() {
     text += &format!("return v{}\n}}", 100 + SLOTS);
 
     let report = run(&mut parse(&text), with_remarks());
-    assert_eq!(report.stats.rounds, 12);
+    // One more scan is for the frame.
+    assert_eq!(report.stats.rounds, 13);
     let reasons = reasons(&report);
     assert_eq!(reasons[..12], [None; 12]);
     assert_eq!(reasons[SLOTS - 1], Some(Reason::AddressStored));

@@ -114,7 +114,9 @@ fn compile_file(
     if args.no_sroa {
         file.verify_for(isa.into())?;
     } else {
-        prepare(&mut functions, isa, &args.passes).map_err(|error| file.locate(error))?;
+        let outcomes =
+            prepare(&mut functions, isa, &args.passes).map_err(|error| file.locate(error))?;
+        bar.suspend(|| console::listings(&outcomes));
     }
     let results: Vec<Result<_>> = (functions.into_par_iter().enumerate())
         .map(|(index, func)| {

@@ -4,6 +4,7 @@ use crate::console;
 use anyhow::Result;
 use cranelift_codegen::cfg_printer::CFGPrinter;
 use cranelift_codegen::ir::Function;
+use cranelift_sroa::Pass;
 use cranelift_sroa_filetests::{Source, in_function, print_function};
 use std::path::PathBuf;
 
@@ -38,4 +39,16 @@ fn print_each(args: &Args, text_of: impl Fn(&Function) -> String) -> Result<()> 
         }
     }
     Ok(())
+}
+
+pub fn passes() -> Result<()> {
+    let width = Pass::ALL
+        .iter()
+        .map(|pass| pass.name().len())
+        .max()
+        .unwrap_or(0);
+    let line = |pass: &Pass| format!("{:width$}  {pass}\n", pass.name());
+    Ok(console::print(
+        Pass::ALL.iter().map(line).collect::<String>(),
+    )?)
 }

@@ -5,7 +5,9 @@ use crate::facts::Facts;
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, prepare, print_file, target};
+use cranelift_sroa_filetests::{
+    ClifFile, PassOptions, Source, prepare, print_file, target, timing,
+};
 use cranelift_sroa_pipeline::Outcome;
 use rayon::ThreadPoolBuilder;
 use std::mem;
@@ -34,6 +36,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Print the time of each pass to standard error
+    #[arg(short = 'T')]
+    time_passes: bool,
+
     #[command(flatten)]
     passes: PassOptions,
 }
@@ -47,7 +53,12 @@ pub fn run(args: &Args) -> Result<()> {
     // grow, so the pass would be charged for moving them.
     let copies = file.functions.clone();
     let mut functions = mem::replace(&mut file.functions, copies);
-    let mut run = || prepare(&mut functions, &*isa, &args.passes);
+    let mut run = || {
+        if args.time_passes {
+            timing::enable();
+        }
+        prepare(&mut functions, &*isa, &args.passes)
+    };
     let outcomes = if args.json {
         // Threads that wait for a core or for each other would count that as time in the pass.
         ThreadPoolBuilder::new()
@@ -58,6 +69,13 @@ pub fn run(args: &Args) -> Result<()> {
         run()
     };
     let outcomes = outcomes.map_err(|error| file.locate(error))?;
+
+    spinner.suspend(|| {
+        console::listings(&outcomes);
+        if args.time_passes {
+            eprint!("{}", timing::take());
+        }
+    });
 
     let facts = if args.explain || args.json {
         // Remarks cost time, so they come from a second run and `pass_seconds` from the first.

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{self, *};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
 use cranelift_sroa::Options;
-use cranelift_sroa::inlining::{copies_struct_arguments, without_promises};
+use cranelift_sroa::calls::{copies_struct_arguments, without_promises};
 
 pub struct Body {
     pub func: Function,

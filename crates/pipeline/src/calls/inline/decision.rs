@@ -41,6 +41,8 @@ pub enum CallDecision {
     ReturnsTwice,
     /// The callee needs its own frame or does not match the call, or the caller cannot take it.
     Unsupported,
+    /// It is past the bisection limit.
+    PastLimit,
 }
 
 impl CallDecision {
@@ -54,6 +56,7 @@ impl CallDecision {
         Self::Replaceable,
         Self::ReturnsTwice,
         Self::Unsupported,
+        Self::PastLimit,
     ];
 
     /// A short name for tables and JSON.
@@ -67,6 +70,7 @@ impl CallDecision {
             Self::Replaceable => "replaceable",
             Self::ReturnsTwice => "returns-twice",
             Self::Unsupported => "unsupported",
+            Self::PastLimit => "past-limit",
         }
     }
 }

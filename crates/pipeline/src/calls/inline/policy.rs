@@ -4,10 +4,10 @@ use super::body::{Body, frame_bytes};
 use super::decision::{CallDecision, CallReport};
 use super::size::{call_weight, size, weight};
 use crate::calls::library::{Entry, Library};
-use crate::calls::names::callee_name;
+use crate::calls::names::{callee_name, direct_callee};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Opcode};
-use cranelift_sroa::inlining::{Argument, CallSite, CallSites, fold_inst, taken_edge};
+use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_sroa::calls::{Argument, CallSite, CallSites, fold_inst, taken_edge};
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
 const COLD: f32 = 1.0 / 32.0;
@@ -21,7 +21,7 @@ const ACCESS_BONUS: u32 = 3;
 const CODE_ALLOWANCE: u32 = 1500;
 /// How many bytes of slots a caller may take on.
 const FRAME_ALLOWANCE: u64 = 1024;
-/// The same for one that is recursive, and pays at every level.
+/// The same for one that may recur, and would pay at every level.
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
 
 /// The size of what is left of `body` once its constant arguments are folded.
@@ -74,15 +74,6 @@ impl Candidate<'_> {
     }
 }
 
-fn callee(func: &Function, call: Inst) -> Option<FuncRef> {
-    match func.dfg.insts[call] {
-        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
-            Some(func_ref)
-        }
-        _ => None,
-    }
-}
-
 /// The body that can take the place of this call.
 fn fitting_body<'a>(
     func: &Function,
@@ -105,7 +96,7 @@ fn fitting_body<'a>(
 }
 
 fn assess<'a>(func: &Function, site: &CallSite, library: &'a Library) -> Option<Candidate<'a>> {
-    let callee = callee(func, site.inst)?;
+    let callee = direct_callee(func, site.inst)?;
     let entry = library.resolve(func, callee)?;
     let body = entry.and_then(|entry| fitting_body(func, site.inst, entry));
     let cost = entry.map_or(0, |entry| entry.size);
@@ -157,18 +148,15 @@ pub fn decide<'a>(
     func: &Function,
     sites: &CallSites,
     library: &'a Library,
-    is_in_cycle: bool,
+    may_recur: bool,
+    may_change: &mut dyn FnMut() -> bool,
 ) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
     let mut all: Vec<_> = sites
         .calls
         .iter()
         .filter_map(|site| assess(func, site, library))
         .collect();
-    let is_recursive = is_in_cycle
-        || all
-            .iter()
-            .any(|call| call.report.decision == CallDecision::Recursive);
-    let mut frame_left = if is_recursive {
+    let mut frame_left = if may_recur {
         RECURSIVE_FRAME_ALLOWANCE
     } else {
         FRAME_ALLOWANCE
@@ -199,6 +187,8 @@ pub fn decide<'a>(
             call.report.decision = CallDecision::CodeGrowth;
         } else if body.frame_bytes > frame_left || holds_frame {
             call.report.decision = CallDecision::FrameGrowth;
+        } else if !may_change() {
+            call.report.decision = CallDecision::PastLimit;
         } else {
             code_left -= growth;
             frame_left -= body.frame_bytes;

@@ -29,6 +29,23 @@ pub enum Kind {
     Nothing,
 }
 
+/// Why a lend or an escape needs memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A callee gets the address.
+    Call,
+    /// The offset is known only at run time.
+    Offset,
+    /// The length is known only at run time.
+    Length,
+    /// The address is stored.
+    Stored,
+    /// The address is merged with other values.
+    Chosen,
+    /// The address is used as a number.
+    Number,
+}
+
 /// One use of a range of a slot, or the other side of a copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
@@ -47,8 +64,8 @@ pub struct Access {
     pub is_plain: bool,
     /// For a write: the access whose bytes it moves. For a stored address: the store.
     pub link: u32,
-    /// Why a lend or an escape needs memory.
-    pub reason: Reason,
+    /// Of a lend or an escape.
+    pub cause: Cause,
 }
 
 impl Access {
@@ -57,8 +74,17 @@ impl Access {
     }
 
     pub fn remark(&self) -> Remark {
+        let reason = match self.cause {
+            Cause::Call if self.kind == Kind::Escape => Reason::PassedToCall,
+            Cause::Call => Reason::LentToCall,
+            Cause::Offset => Reason::RunTimeOffset,
+            Cause::Length => Reason::RunTimeLength,
+            Cause::Stored => Reason::AddressStored,
+            Cause::Chosen => Reason::AddressChosen,
+            Cause::Number => Reason::AddressUsed,
+        };
         Remark {
-            reason: self.reason,
+            reason,
             inst: Some(self.inst),
         }
     }
@@ -79,6 +105,14 @@ pub struct SlotUse {
     /// Some escape is not a choice.
     pub is_handed_out: bool,
     pub lend: Option<Remark>,
+    /// It is accessed at an offset that is known only at run time.
+    pub is_indexed: bool,
+    /// A callee borrows it.
+    pub is_borrowed: bool,
+    /// The most bytes that one lend reaches.
+    pub widest_lend: u32,
+    /// From the first byte that anything may touch to the last.
+    pub touched: Range<u32>,
     /// From the first byte that may be read to the last.
     pub reads: Range<u32>,
     pub writes: u32,
@@ -91,16 +125,24 @@ pub struct SlotUse {
     pub is_only_copied_to: bool,
     /// A load says that the slot never changes, so no store to it may be added or moved.
     pub has_promises: bool,
+    /// An access is `aligned` to more than the slot declares.
+    pub is_overaligned: bool,
 }
 
 impl Options {
+    /// The option that keeps `slot` as it is, if one does.
+    pub(crate) fn pins(&self, slot: StackSlot) -> Option<Reason> {
+        if self.pinned.contains(&slot) {
+            return Some(Reason::Pinned);
+        }
+        let is_past = self.slot_limit.is_some_and(|limit| slot.as_u32() >= limit);
+        is_past.then_some(Reason::SlotLimit)
+    }
+
     /// Why `slot` must stay exactly as it is, if it must.
     pub(crate) fn keeps(&self, slot: StackSlot, uses: &SlotUse) -> Option<Remark> {
-        if self.pinned.contains(&slot) {
-            return Some(Reason::Pinned.into());
-        }
-        if self.slot_limit.is_some_and(|limit| slot.as_u32() >= limit) {
-            return Some(Reason::SlotLimit.into());
+        if let Some(reason) = self.pins(slot) {
+            return Some(reason.into());
         }
         if self.promote_only && uses.kept.is_none() {
             let inst = uses.irregular.expand();

@@ -1,14 +1,14 @@
 //! What the scan makes of arithmetic, comparisons and `select`.
 
+use super::access::Cause;
 use super::fact::Fact;
 use super::scan::Scan;
 use super::table::{Fold, Mask};
 use crate::analysis::graph::Node;
 use crate::ir::constant::{compare, fold_binary, fold_unary, sign_extend, upper_bound};
 use crate::ir::target::CERTAIN_ALIGN_SHIFT;
-use crate::report::Reason;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Inst, Opcode, StackSlot, Value, ValueDef, types};
+use cranelift_codegen::ir::{Inst, Opcode, StackSlot, Value, ValueDef};
 
 /// No mask of more bits than a page has is taken for an alignment.
 const LARGEST_MASK: i64 = 4095;
@@ -22,7 +22,7 @@ impl Scan<'_> {
                     .map_or(Fact::Unknown, Fact::Const)
             }
             (fact, _) => {
-                self.escape(fact, inst, Reason::AddressUsed);
+                self.escape(fact, inst, Cause::Number);
                 Fact::Unknown
             }
         }
@@ -43,7 +43,7 @@ impl Scan<'_> {
                 if let Fact::Const(delta) = y {
                     return x.plus(delta.wrapping_neg(), pointer);
                 }
-                self.uses.unknowns.push((slot, args[1]));
+                self.uses.leads.unknowns.push((slot, args[1]));
                 return Fact::anywhere_in(slot);
             }
             (Opcode::Isub, a, b) if a == b => {
@@ -61,7 +61,7 @@ impl Scan<'_> {
                         return self.fold(inst, offset & bits);
                     }
                     if (1..=LARGEST_MASK).contains(&bits) && bits & (bits + 1) == 0 {
-                        self.uses.masks.push(Mask {
+                        self.uses.leads.masks.push(Mask {
                             inst,
                             slot,
                             offset,
@@ -72,8 +72,8 @@ impl Scan<'_> {
             }
             _ => {}
         }
-        self.escape(x, inst, Reason::AddressUsed);
-        self.escape(y, inst, Reason::AddressUsed);
+        self.escape(x, inst, Cause::Number);
+        self.escape(y, inst, Cause::Number);
         Fact::Unknown
     }
 
@@ -81,7 +81,7 @@ impl Scan<'_> {
         if let Fact::Const(delta) = index {
             return address.plus(delta, self.setting.target.pointer);
         }
-        self.uses.unknowns.push((slot, value));
+        self.uses.leads.unknowns.push((slot, value));
         match upper_bound(&self.func.dfg, value) {
             Some(bound) => address.plus_range(0, bound),
             None => Fact::anywhere_in(slot),
@@ -116,13 +116,13 @@ impl Scan<'_> {
             self.test_for_null(inst, x);
         } else if x.slot() != y.slot() {
             // Unfolding the choice would let the comparison fold.
-            let reason = if args.iter().any(|&arg| self.may_be_choice(arg)) {
-                Reason::AddressChosen
+            let cause = if args.iter().any(|&arg| self.may_be_choice(arg)) {
+                Cause::Chosen
             } else {
-                Reason::AddressUsed
+                Cause::Number
             };
-            self.escape(x, inst, reason);
-            self.escape(y, inst, reason);
+            self.escape(x, inst, cause);
+            self.escape(y, inst, cause);
         }
         Fact::Unknown
     }
@@ -139,7 +139,7 @@ impl Scan<'_> {
     /// pointer: then it compares the two.
     pub fn test_for_null(&mut self, inst: Inst, fact: Fact) {
         if fact.slot().map(Fact::anywhere_in) == Some(fact) {
-            self.escape(fact, inst, Reason::AddressUsed);
+            self.escape(fact, inst, Cause::Number);
         }
     }
 
@@ -153,7 +153,7 @@ impl Scan<'_> {
     }
 
     fn fold(&mut self, inst: Inst, result: i64) -> Fact {
-        self.uses.folds.push(Fold::Result(inst, result));
+        self.uses.leads.folds.push(Fold::Result(inst, result));
         Fact::Const(result)
     }
 
@@ -162,7 +162,7 @@ impl Scan<'_> {
         match self.operand(value) {
             Fact::Const(bits) => Some(bits != 0),
             fact if self.points_into(fact, 1) => {
-                self.uses.folds.push(Fold::Condition(inst));
+                self.uses.leads.folds.push(Fold::Condition(inst));
                 Some(true)
             }
             fact => {
@@ -173,9 +173,6 @@ impl Scan<'_> {
     }
 
     pub fn select(&mut self, inst: Inst, args: [Value; 3]) -> Fact {
-        if self.func.dfg.value_type(args[1]) == types::I128 {
-            self.uses.wide_selects.push(inst);
-        }
         let condition = self.condition(inst, args[0]);
         let (x, y) = (self.operand(args[1]), self.operand(args[2]));
         let fact = match condition {
@@ -185,11 +182,14 @@ impl Scan<'_> {
         };
         if condition.is_none() && !matches!(fact, Fact::Exact(..)) {
             if matches!(x, Fact::Exact(..)) || matches!(y, Fact::Exact(..)) {
-                self.uses.choices.push(self.func.dfg.first_result(inst));
+                self.uses
+                    .leads
+                    .choices
+                    .push(self.func.dfg.first_result(inst));
             }
             if fact.slot().is_none() {
-                self.escape(x, inst, Reason::AddressChosen);
-                self.escape(y, inst, Reason::AddressChosen);
+                self.escape(x, inst, Cause::Chosen);
+                self.escape(y, inst, Cause::Chosen);
             }
         }
         fact

@@ -1,11 +1,11 @@
 //! What the scan makes of calls.
 
-use super::access::Kind;
+use super::access::{Cause, Kind};
 use super::fact::Fact;
 use super::scan::Scan;
 use super::table::Fold;
 use crate::callees::PointerUse;
-use crate::ir::libc::{Known, classify};
+use crate::ir::libc::{Known, classify, fits_setjmp};
 use crate::report::Reason;
 use core::cell::LazyCell;
 use cranelift_codegen::ir::instructions::CallInfo;
@@ -22,7 +22,10 @@ impl Scan<'_> {
                 }
                 CallInfo::Indirect(signature, args) => {
                     let target = self.operand(dfg.inst_args(inst)[0]);
-                    self.escape(target, inst, Reason::AddressUsed);
+                    self.escape(target, inst, Cause::Number);
+                    if self.may_return_twice(dfg.inst_args(inst)[0], signature) {
+                        self.uses.calls.returns_twice.get_or_insert(inst);
+                    }
                     (None, signature, args)
                 }
                 CallInfo::NotACall => return,
@@ -31,7 +34,7 @@ impl Scan<'_> {
         // A call that somebody watches must stay.
         if let Some(entries) = dfg.user_stack_map_entries(inst) {
             known = Known::Other;
-            self.uses.has_stack_maps = true;
+            self.uses.calls.has_stack_maps = true;
             for entry in entries {
                 self.keep(entry.slot, inst, Reason::StackMap);
             }
@@ -47,7 +50,7 @@ impl Scan<'_> {
                 self.memory_call(inst, known, [a, b], len);
             }
             _ => {
-                self.uses.calls.extend(callee.map(|_| (self.node, inst)));
+                self.uses.calls.unknown.push((self.node, inst));
                 self.arguments(inst, callee, signature, args);
             }
         }
@@ -61,12 +64,25 @@ impl Scan<'_> {
                 if let (Kind::LendWrite, Some(slot)) = (access.kind, access.slot.expand()) {
                     let size = self.uses.slots[slot].size;
                     (access.kind, access.start, access.len) = (Kind::Escape, 0, size);
-                    if self.uses.crowded_calls.last() != Some(&self.node) {
-                        self.uses.crowded_calls.push(self.node);
+                    if self.uses.leads.crowded_calls.last() != Some(&self.node) {
+                        self.uses.leads.crowded_calls.push(self.node);
                     }
                 }
             }
         }
+    }
+
+    /// Whether a call of `target` could be one of `setjmp`. A `func_addr` answers for itself, and
+    /// an embedder that writes a bare address knows what is there.
+    fn may_return_twice(&self, target: Value, signature: SigRef) -> bool {
+        let dfg = &self.func.dfg;
+        let source = dfg
+            .value_def(target)
+            .inst()
+            .map(|inst| dfg.insts[inst].opcode());
+        !self.setting.options.indirect_calls_return_once
+            && !matches!(source, Some(Opcode::FuncAddr | Opcode::Iconst))
+            && fits_setjmp(&dfg.signatures[signature], self.setting.target.pointer)
     }
 
     pub fn classify(&mut self, inst: Inst, callee: FuncRef) -> Known {
@@ -74,7 +90,7 @@ impl Scan<'_> {
         let known = *self.uses.known[callee]
             .get_or_insert_with(|| classify(func, callee, setting.target.pointer, setting.callees));
         if known == Known::ReturnsTwice {
-            self.uses.returns_twice.get_or_insert(inst);
+            self.uses.calls.returns_twice.get_or_insert(inst);
         }
         known
     }
@@ -123,9 +139,9 @@ impl Scan<'_> {
             {
                 if self.setting.target.copies_struct_arguments {
                     let reach = 0..size.into();
-                    self.lend(inst, Kind::LendRead, address, reach, Reason::LentToCall);
+                    self.lend(inst, Kind::LendRead, address, reach, Cause::Call);
                 } else {
-                    self.escape(address, inst, Reason::PassedToCall);
+                    self.escape(address, inst, Cause::Call);
                 }
                 continue;
             }
@@ -137,22 +153,10 @@ impl Scan<'_> {
                     self.test_for_null(inst, address);
                 }
                 Some(PointerUse::Borrowed { reads, writes }) => {
-                    self.lend(
-                        inst,
-                        Kind::LendRead,
-                        address,
-                        reads.clone(),
-                        Reason::LentToCall,
-                    );
-                    self.lend(
-                        inst,
-                        Kind::LendWrite,
-                        address,
-                        writes.clone(),
-                        Reason::LentToCall,
-                    );
+                    self.lend(inst, Kind::LendRead, address, reads.clone(), Cause::Call);
+                    self.lend(inst, Kind::LendWrite, address, writes.clone(), Cause::Call);
                 }
-                _ => self.escape(address, inst, Reason::PassedToCall),
+                _ => self.escape(address, inst, Cause::Call),
             }
         }
     }
@@ -160,18 +164,15 @@ impl Scan<'_> {
     fn memory_call(&mut self, inst: Inst, known: Known, args: [Value; 2], len_value: Value) {
         let (to, mut from) = (self.operand(args[0]), self.operand(args[1]));
         let len = self.operand(len_value);
-        self.escape(len, inst, Reason::AddressUsed);
+        self.escape(len, inst, Cause::Number);
         if known == Known::Fill {
-            self.escape(from, inst, Reason::AddressUsed);
+            self.escape(from, inst, Cause::Number);
             from = Fact::Unknown;
         }
         if let (&[result], Some(_)) = (self.func.dfg.inst_results(inst), to.slot())
             && known != Known::Compare
         {
             self.uses.facts[result] = to;
-        }
-        if let (Known::Copy, Fact::Const(len @ 1..=0xffff_ffff)) = (known, len) {
-            self.uses.copies.push((inst, len as u32));
         }
         if to.slot().is_none() && from.slot().is_none() {
             return;
@@ -189,24 +190,25 @@ impl Scan<'_> {
         let Fact::Const(len) = len else {
             for (address, kind) in sides {
                 self.uses
+                    .leads
                     .unknowns
                     .extend(address.slot().map(|slot| (slot, len_value)));
-                self.lend(inst, kind, address, 0..i64::MAX, Reason::RunTimeLength);
+                self.lend(inst, kind, address, 0..i64::MAX, Cause::Length);
             }
             return;
         };
         if len == 0 && known != Known::Compare {
-            return self.uses.folds.push(Fold::Nothing(inst));
+            return self.uses.leads.folds.push(Fold::Nothing(inst));
         }
         let [from, to] = sides.map(|(address, kind)| {
             let fixed = self.fixed(inst, address, len);
             let reach = 0..if len < 0 { i64::MAX } else { len };
             if known == Known::Compare {
-                self.lend(inst, kind, address, reach, Reason::LentToCall);
+                self.lend(inst, kind, address, reach, Cause::Call);
                 return None;
             }
             if fixed.is_none() {
-                self.lend(inst, kind, address, reach, Reason::RunTimeOffset);
+                self.lend(inst, kind, address, reach, Cause::Offset);
             }
             fixed
         });

@@ -1,6 +1,6 @@
 //! What the scan makes of loads and stores.
 
-use super::access::{Access, Kind, NO_ACCESS};
+use super::access::{Access, Cause, Kind, NO_ACCESS};
 use super::fact::{Fact, Role};
 use super::scan::Scan;
 use crate::ir::memory::memory_type;
@@ -60,7 +60,7 @@ impl Scan<'_> {
             _ => NO_ACCESS,
         };
         let escape = self.uses.accesses.len();
-        self.escape(data, inst, Reason::AddressStored);
+        self.escape(data, inst, Cause::Stored);
         if address.slot().is_none() {
             if link != NO_ACCESS {
                 let ty = self.func.dfg.value_type(value);
@@ -99,7 +99,7 @@ impl Scan<'_> {
         if flags.aligned() && ty.bytes() > target.pointer.bytes() {
             let slot = self.func.sized_stack_slots.get(address.slot()?);
             if slot.is_some_and(|slot| u32::from(slot.align_shift) < ty.bytes().ilog2()) {
-                self.uses.overaligned.push(inst);
+                self.uses.slots[address.slot()?].is_overaligned = true;
             }
         }
         let order = flags.endianness(target.order);
@@ -115,7 +115,7 @@ impl Scan<'_> {
                 Kind::LendWrite
             };
             let first = self.uses.accesses.len();
-            self.lend(inst, kind, address, 0..len, Reason::RunTimeOffset);
+            self.lend(inst, kind, address, 0..len, Cause::Offset);
             self.read_back(first..self.uses.accesses.len());
             return None;
         }
@@ -151,14 +151,7 @@ impl Scan<'_> {
     }
 
     /// Records that `inst` may touch the bytes at `reach` from `address`.
-    pub fn lend(
-        &mut self,
-        inst: Inst,
-        kind: Kind,
-        address: Fact,
-        reach: Range<i64>,
-        reason: Reason,
-    ) {
+    pub fn lend(&mut self, inst: Inst, kind: Kind, address: Fact, reach: Range<i64>, cause: Cause) {
         let Some(slot) = address.slot().filter(|_| !reach.is_empty()) else {
             return;
         };
@@ -178,7 +171,7 @@ impl Scan<'_> {
         if bytes.is_empty() {
             self.keep(slot, inst, Reason::OutOfBounds);
         } else {
-            self.push(inst, kind, Some(slot), bytes).reason = reason;
+            self.push(inst, kind, Some(slot), bytes).cause = cause;
         }
     }
 

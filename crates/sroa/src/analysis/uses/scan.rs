@@ -2,7 +2,7 @@
 //!
 //! Any use of an address that is not known here is an escape, so a new opcode is safe.
 
-use super::access::{Access, Kind, NO_ACCESS, SlotUse};
+use super::access::{Access, Cause, Kind, NO_ACCESS, SlotUse};
 use super::fact::{Fact, Role};
 use super::table::{PARAM_OFFSET, Setting, Uses};
 use crate::analysis::graph::{Edge, Graph, Node};
@@ -26,18 +26,26 @@ pub struct Scan<'a> {
     pub setting: Setting<'a>,
     pub node: Node,
     hopeful: bool,
+    follow_params: bool,
 }
 
 impl Uses {
-    pub fn compute(&mut self, func: &Function, graph: &Graph, setting: Setting) {
+    /// With `follow_params`, each parameter counts as the address of a slot after the real ones.
+    pub fn compute(
+        &mut self,
+        func: &Function,
+        graph: &Graph,
+        setting: Setting,
+        follow_params: bool,
+    ) {
         self.known.clear();
         self.lowered.clear();
-        run(self, func, graph, setting);
+        run(self, func, graph, setting, follow_params);
         self.sum_up();
     }
 }
 
-fn run(uses: &mut Uses, func: &Function, graph: &Graph, setting: Setting) {
+fn run(uses: &mut Uses, func: &Function, graph: &Graph, setting: Setting, follow_params: bool) {
     let node = Node::default();
     let mut scan = Scan {
         uses,
@@ -46,7 +54,9 @@ fn run(uses: &mut Uses, func: &Function, graph: &Graph, setting: Setting) {
         setting,
         node,
         hopeful: true,
+        follow_params,
     };
+    // Once it is no longer hopeful, no loop parameter is an address, so the back edges agree.
     for attempt in 0.. {
         scan.hopeful = attempt < HOPEFUL_ATTEMPTS;
         scan.reset();
@@ -71,21 +81,16 @@ impl Scan<'_> {
         uses.pure.clear();
         uses.others.clear();
         uses.moves.clear();
-        uses.folds.clear();
-        uses.copies.clear();
-        uses.masks.clear();
-        uses.choices.clear();
-        uses.unknowns.clear();
-        uses.crowded_calls.clear();
-        uses.calls.clear();
-        uses.atomics.clear();
-        uses.wide_selects.clear();
-        uses.overaligned.clear();
+        uses.leads.folds.clear();
+        uses.leads.masks.clear();
+        uses.leads.choices.clear();
+        uses.leads.unknowns.clear();
+        uses.leads.crowded_calls.clear();
+        uses.calls.unknown.clear();
         uses.passed.clear();
-        uses.returns_twice = None;
-        uses.has_stack_maps = false;
+        uses.calls.returns_twice = None;
+        uses.calls.has_stack_maps = false;
         uses.overrun = None;
-        uses.names_blocks = false;
         uses.slots.clear();
         for data in func.sized_stack_slots.values() {
             let reason = match (data.key, data.kind) {
@@ -103,7 +108,7 @@ impl Scan<'_> {
         let entry = func.layout.entry_block();
         for &param in entry.map_or(&[][..], |block| func.dfg.block_params(block)) {
             uses.facts[param] = Fact::Unknown;
-            if self.setting.follow_params {
+            if self.follow_params {
                 let size = 2 * PARAM_OFFSET;
                 let slot = uses.slots.push(SlotUse {
                     size,
@@ -194,7 +199,7 @@ impl Scan<'_> {
                 uses.accesses[access as usize].kind = Kind::Nothing;
             }
             if !matches!(fact, Fact::Exact(..)) {
-                uses.choices.push(param);
+                uses.leads.choices.push(param);
             }
         }
     }
@@ -302,17 +307,13 @@ impl Scan<'_> {
                 Some(slot) if opcode.can_load() || opcode.can_store() => {
                     self.keep(slot, inst, Reason::Atomic);
                 }
-                _ => self.escape(fact, inst, Reason::AddressUsed),
+                _ => self.escape(fact, inst, Cause::Number),
             }
         }
         match *data {
             InstructionData::BranchTable { .. } => self.edges(inst),
             InstructionData::FuncAddr { func_ref, .. } => {
                 self.classify(inst, func_ref);
-            }
-            InstructionData::ExceptionHandlerAddress { .. } => self.uses.names_blocks = true,
-            _ if matches!(opcode, Opcode::AtomicLoad | Opcode::AtomicStore) => {
-                self.uses.atomics.push(inst);
             }
             _ if opcode == Opcode::SequencePoint => self.keep_tagged_slots(inst),
             _ => {}
@@ -333,7 +334,7 @@ impl Scan<'_> {
                     self.uses
                         .passed
                         .push((self.uses.accesses.len() as u32, param));
-                    self.escape(fact, inst, Reason::AddressChosen);
+                    self.escape(fact, inst, Cause::Chosen);
                 }
             }
         }
@@ -345,7 +346,7 @@ impl Scan<'_> {
             for item in dfg.exception_tables[table].items() {
                 if let ExceptionTableItem::Context(context) = item {
                     let fact = self.operand(context);
-                    self.escape(fact, inst, Reason::PassedToCall);
+                    self.escape(fact, inst, Cause::Call);
                 }
             }
         }
@@ -368,10 +369,10 @@ impl Scan<'_> {
     }
 
     #[inline]
-    pub fn escape(&mut self, fact: Fact, inst: Inst, reason: Reason) {
+    pub fn escape(&mut self, fact: Fact, inst: Inst, cause: Cause) {
         if let Some(slot) = fact.slot() {
             let size = self.uses.slots[slot].size;
-            self.push(inst, Kind::Escape, Some(slot), 0..size).reason = reason;
+            self.push(inst, Kind::Escape, Some(slot), 0..size).cause = cause;
         }
     }
 
@@ -401,7 +402,7 @@ impl Scan<'_> {
             value: Value::reserved_value(),
             is_plain: false,
             link: NO_ACCESS,
-            reason: Reason::AddressUsed,
+            cause: Cause::Number,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What the scan has found.
 
-use super::access::{Access, Kind, NO_ACCESS, SlotUse};
+use super::access::{Access, Cause, Kind, NO_ACCESS, SlotUse};
 use super::fact::{Fact, Role};
 use crate::analysis::graph::{Graph, Node};
 use crate::callees::Callees;
@@ -8,7 +8,6 @@ use crate::ir::libc::Known;
 use crate::ir::range::{indices, widen};
 use crate::ir::target::Target;
 use crate::options::Options;
-use crate::report::Reason;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
@@ -32,40 +31,44 @@ pub struct Mask {
     pub bits: i64,
 }
 
+/// What stands between the scan and fixed addresses, for the passes that can remove it.
 #[derive(Default)]
-pub struct Uses {
-    pub slots: PrimaryMap<StackSlot, SlotUse>,
-    pub accesses: Vec<Access>,
-    /// The common instructions that have one result and no effect, and all the others.
-    pub pure: Vec<(Inst, Value)>,
-    pub others: Vec<Inst>,
-    /// The source and destination of each store of what was loaded from a slot to a slot.
-    pub moves: Vec<(StackSlot, StackSlot)>,
+pub struct Leads {
+    /// The scan takes these for done, and `promote` does them. Until then, no slot may move.
     pub folds: Vec<Fold>,
     pub masks: Vec<Mask>,
-    /// Calls of `memcpy` and `memmove` of constant length, whatever they copy.
-    pub copies: Vec<(Inst, u32)>,
     /// Selects and block parameters that merge a fixed address with something else.
     pub choices: Vec<Value>,
     /// Offsets and lengths that hold a slot back for not being constant.
     pub unknowns: Vec<(StackSlot, Value)>,
     /// Blocks whose `try_call` could borrow a slot, if its edges had targets of their own.
     pub crowded_calls: Vec<Node>,
-    /// Direct calls of unknown functions.
-    pub calls: Vec<(Node, Inst)>,
-    pub atomics: Vec<Inst>,
-    /// Those of `i128`.
-    pub wide_selects: Vec<Inst>,
-    /// Accesses that are `aligned` to more than their slot declares.
-    pub overaligned: Vec<Inst>,
-    /// A call that may return twice.
+}
+
+/// The reachable calls.
+#[derive(Default)]
+pub struct Calls {
+    /// All but those of the C library's memory functions.
+    pub unknown: Vec<(Node, Inst)>,
+    /// One that may return twice.
     pub returns_twice: Option<Inst>,
     pub has_stack_maps: bool,
+}
+
+#[derive(Default)]
+pub struct Uses {
+    pub slots: PrimaryMap<StackSlot, SlotUse>,
+    /// Block by block in reverse postorder, and in program order within each.
+    pub accesses: Vec<Access>,
+    /// The source and destination of each store of what was loaded from a slot to a slot.
+    pub moves: Vec<(StackSlot, StackSlot)>,
+    pub leads: Leads,
+    pub calls: Calls,
     /// An access that may land in the space of another slot.
     pub overrun: Option<Inst>,
-    /// An instruction refers to a block as the holder of its `try_call`.
-    pub names_blocks: bool,
 
+    pub(super) pure: Vec<(Inst, Value)>,
+    pub(super) others: Vec<Inst>,
     pub(super) facts: SecondaryMap<Value, Fact>,
     pub(super) by_node: SecondaryMap<Node, Range<u32>>,
     /// What loop parameters were found to be, against the assumption of an earlier attempt.
@@ -75,16 +78,15 @@ pub struct Uses {
     pub(super) passed: Vec<(u32, Value)>,
 }
 
-/// What a scan needs besides the function.
+/// All that the passes know besides the function.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub target: Target,
+    pub options: &'a Options,
     pub callees: &'a dyn Callees,
-    /// Follow the pointer parameters too, as slots after the real ones.
-    pub follow_params: bool,
 }
 
-/// What the changes that expose addresses work from.
+/// A scan, with what it was made from.
 #[derive(Clone, Copy)]
 pub struct Scanned<'a> {
     pub graph: &'a Graph,
@@ -115,19 +117,23 @@ impl Uses {
                 }
                 Kind::Escape => {
                     let held = access.link != NO_ACCESS;
-                    let for_good = !held && access.reason != Reason::AddressChosen;
+                    let for_good = !held && access.cause != Cause::Chosen;
                     if slot.escape.is_none() || for_good && !slot.escapes_for_good {
                         slot.escape = Some(access.remark());
                     }
                     slot.escapes += 1;
                     slot.escapes_for_good |= for_good;
-                    slot.is_handed_out |= access.reason != Reason::AddressChosen;
+                    slot.is_handed_out |= access.cause != Cause::Chosen;
                     slot.reads = 0..slot.size;
                 }
             }
             if matches!(access.kind, Kind::LendRead | Kind::LendWrite) {
                 slot.lend.get_or_insert(access.remark());
+                slot.is_indexed |= access.cause == Cause::Offset;
+                slot.widest_lend = slot.widest_lend.max(access.len);
+                slot.is_borrowed |= access.cause == Cause::Call;
             }
+            widen(&mut slot.touched, access.bytes());
             if slot.mentions == 0 {
                 slot.ty = access.ty;
             }
@@ -167,6 +173,16 @@ impl Uses {
             Fact::Loaded { access, .. } => self.accesses.get(access as usize),
             _ => None,
         }
+    }
+
+    /// The common instructions that have one result and no effect, each with that result.
+    pub fn pure(&self) -> &[(Inst, Value)] {
+        &self.pure
+    }
+
+    /// All other reachable instructions.
+    pub fn others(&self) -> &[Inst] {
+        &self.others
     }
 
     /// The places of the accesses in one block, which are in program order.

@@ -1,19 +1,30 @@
 //! A slot that would stay in memory, and is written once by a copy, is read from the source of
 //! that copy instead, if the source cannot change in between.
+//!
+//! ```text
+//! call memcpy(v1, v0, 256)   ; v1 is ss0
+//! v3 = iadd v1, v2                           =>   v3 = iadd v0, v2
+//! v4 = load.i8 v3                                 v4 = load.i8 v3
+//! ```
+//!
+//! Every path back from each read must reach the copy before anything that may write the source.
+//! That search visits a block once for each slot, and has a budget. A slot is forwarded once.
 
 use crate::analysis::budget::Budget;
+use crate::analysis::cache::Changed;
 use crate::analysis::graph::Node;
-use crate::analysis::uses::access::{Access, Kind};
+use crate::analysis::uses::access::{Access, Cause, Kind};
 use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::{Scanned, Uses};
 use crate::ir::edit::{before, replace_result};
 use crate::ir::libc::Known;
 use crate::ir::memory::{LONGEST_INLINE_COPY, without_promises};
-use crate::report::Reason;
+use crate::report::{Fate, Transform};
+use crate::slots::context::Context;
 use alloc::vec::Vec;
 use core::cmp::min_by;
 use core::ops::Range;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{ArgumentPurpose, ExtFuncData, ExternalName, Function, Inst};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, LibCall, Opcode};
 use cranelift_codegen::ir::{StackSlot, Value};
@@ -78,17 +89,17 @@ pub struct Forwarder {
     readers: Vec<Reader>,
     searched: SecondaryMap<Node, PackedOption<StackSlot>>,
     stack: Vec<Inst>,
-    /// The slots that the last run forwarded.
-    pub forwarded: Vec<StackSlot>,
 }
 
 impl Forwarder {
-    pub fn run(&mut self, func: &mut Function, input: Scanned) {
-        self.forwarded.clear();
+    pub fn run(&mut self, cx: &mut Context) -> Changed {
+        let input = cx.cache.scan(cx.func, cx.setting);
+        let func = &mut *cx.func;
         let Scanned { uses, options, .. } = input;
         let qualifies = |slot: StackSlot| {
             let slot_use = &uses.slots[slot];
-            (slot_use.lend.is_some() || slot_use.size > LONGEST_INLINE_COPY)
+            !options.promote_only
+                && (slot_use.lend.is_some() || slot_use.size > LONGEST_INLINE_COPY)
                 && slot_use.escape.is_none()
                 && slot_use.writes > 0
                 && slot_use.is_only_copied_to
@@ -97,11 +108,12 @@ impl Forwarder {
                 && options.keeps(slot, slot_use).is_none()
         };
         // A collector may move the source, and the new accesses would be in no alias region.
-        if uses.has_stack_maps
+        if uses.calls.has_stack_maps
             || func.dfg.alias_regions.len() > 0
+            || options.first_debug_label.is_some()
             || !uses.slots.keys().any(qualifies)
         {
-            return;
+            return Changed::Nothing;
         }
         let mut accesses = core::mem::take(&mut self.accesses);
         accesses.clear();
@@ -116,6 +128,7 @@ impl Forwarder {
         self.stale.clear();
         self.searched.clear();
         let mut budget = Budget::new(func);
+        let mut changed = Changed::Nothing;
         for group in accesses.chunk_by(|a, b| a.0 == b.0) {
             let accesses = group
                 .iter()
@@ -124,10 +137,20 @@ impl Forwarder {
                 .try_slot(func, input, group[0].0, accesses, &mut budget)
                 .is_some()
             {
-                self.forwarded.push(group[0].0);
+                changed = Changed::Instructions;
+                cx.report.stats.record(Transform::ForwardSource);
+                if let Some(slot) = cx.report.slots.get_mut(group[0].0.index()) {
+                    (slot.fate, slot.remark) = (Fate::Forwarded, None);
+                }
+                // The limit was not reached when the pass began.
+                cx.limit.take();
+                if cx.limit.is_reached() {
+                    break;
+                }
             }
         }
         self.accesses = accesses;
+        changed
     }
 
     fn try_slot<'a>(
@@ -205,7 +228,7 @@ impl Forwarder {
             // A callee might write the source as it reads the copy, or count on its alignment.
             if let Some(signature) = dfg
                 .call_signature(inst)
-                .filter(|_| access.reason == Reason::LentToCall)
+                .filter(|_| access.cause == Cause::Call)
             {
                 let params = &dfg.signatures[signature].params;
                 let param = params[(operand + params.len()).checked_sub(args.len())?];

@@ -1,38 +1,82 @@
 //! Calls that copy a few words stand out once the loads and stores around them are gone.
+//!
+//! ```text
+//!                                   v2 = load.i8x16 notrap v1
+//! call memcpy(v0, v1, 24)    =>     v3 = load.i64 notrap v1+16
+//!                                   store notrap v2, v0
+//!                                   store notrap v3, v0+16
+//! ```
+//!
+//! The moves touch the bytes that the call did, and claim no alignment. It is one sweep.
 
-use crate::analysis::uses::table::Uses;
+use crate::analysis::cache::{Changed, Flow};
+use crate::analysis::uses::table::Setting;
+use crate::ir::constant::evaluate;
 use crate::ir::edit::replace_result;
+use crate::ir::libc::{Known, classify, is_watched};
 use crate::ir::memory::{LONGEST_INLINE_COPY, plain_flags};
-use crate::ir::target::{Target, int_type};
-use crate::report::{Stats, Transform};
-use crate::slots::plan::parts::Plan;
+use crate::ir::target::int_type;
+use crate::options::Options;
+use crate::report::Transform;
+use crate::slots::context::Context;
 use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, types};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{
+    Block, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, Value, types,
+};
 use smallvec::SmallVec;
 
+/// How many instructions are looked through for a length or for the slot of an address.
+const DEPTH: u32 = 4;
+
 /// Turns short copies that stay in memory into moves, outside cold blocks.
-pub fn expand_short_copies(
-    func: &mut Function,
-    target: Target,
-    uses: &Uses,
-    plan: &Plan,
-    stats: &mut Stats,
-) {
+pub fn expand_short_copies(cx: &mut Context) -> Changed {
+    let (func, stats) = (&mut *cx.func, &mut cx.report.stats);
+    let Setting {
+        target,
+        options,
+        callees,
+    } = cx.setting;
     // Elsewhere, unaligned accesses may be slower than the call. The call also orders regions.
-    if !target.has_lanes || func.dfg.alias_regions.len() > 0 {
-        return;
+    if !target.has_lanes || func.dfg.alias_regions.len() > 0 || options.promote_only {
+        return Changed::Nothing;
     }
-    let is_free = |&arg| {
-        let slot = uses.fact(func, arg).slot();
-        slot.is_none_or(|slot| plan.slots[slot].editable)
+    let is_copy =
+        |&callee: &FuncRef| classify(func, callee, target.pointer, callees) == Known::Copy;
+    let copiers: EntitySet<FuncRef> = {
+        let mut set = EntitySet::new();
+        set.extend(func.dfg.ext_funcs.keys().filter(is_copy));
+        set
     };
-    let short = uses.copies.iter().filter_map(|&(inst, len)| {
-        let block = func.layout.inst_block(inst)?;
-        let is_short = len <= LONGEST_INLINE_COPY && !func.is_effectively_cold(block);
-        (is_short && func.dfg.inst_args(inst).iter().all(is_free)).then_some((block, inst, len))
-    });
-    let short: SmallVec<[_; 8]> = short.collect();
+    if copiers.is_empty() {
+        return Changed::Nothing;
+    }
+    let Flow {
+        graph, frequencies, ..
+    } = cx.cache.flow(func);
+    let mut short = SmallVec::<[_; 8]>::new();
+    for node in graph.nodes().filter(|&node| !frequencies.is_cold(node)) {
+        for inst in func.layout.block_insts(graph.block(node)) {
+            if let InstructionData::Call {
+                opcode: Opcode::Call,
+                func_ref,
+                ..
+            } = func.dfg.insts[inst]
+                && copiers.contains(func_ref)
+                && let &[to, from, len] = func.dfg.inst_args(inst)
+                && let Some(len @ 1..) = evaluate(&func.dfg, len, DEPTH)
+                && len <= LONGEST_INLINE_COPY.into()
+                && !is_watched(func, inst)
+                && ![to, from]
+                    .iter()
+                    .any(|&address| is_pinned(func, options, address))
+                && cx.limit.take()
+            {
+                short.push((graph.block(node), inst, len as u32));
+            }
+        }
+    }
 
     // Cranelift renumbers a block whenever its middle gets crowded, so each is built again from
     // its first copy on.
@@ -53,6 +97,30 @@ pub fn expand_short_copies(
             }
         }
     }
+    Changed::Instructions.when(!short.is_empty())
+}
+
+/// Whether `address` is plainly in a slot that is to keep its accesses as they are.
+fn is_pinned(func: &Function, options: &Options, mut address: Value) -> bool {
+    for _ in 0..DEPTH {
+        match func
+            .dfg
+            .value_def(address)
+            .inst()
+            .map(|inst| func.dfg.insts[inst])
+        {
+            Some(InstructionData::StackAddr { stack_slot, .. }) => {
+                return func.sized_stack_slots[stack_slot].key.is_some()
+                    || options.pins(stack_slot).is_some();
+            }
+            Some(InstructionData::Binary {
+                opcode: Opcode::Iadd,
+                args,
+            }) => address = args[0],
+            _ => break,
+        }
+    }
+    false
 }
 
 /// All loads come before all stores, since the two sides may overlap.

@@ -1,4 +1,5 @@
 //! Changes after which a new scan sees fixed addresses where it saw none.
 
+pub mod call_edges;
 pub mod choices;
 pub mod realign;

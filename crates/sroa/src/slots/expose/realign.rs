@@ -1,44 +1,44 @@
 //! A frontend that wants more alignment than the frame has takes a larger slot, and rounds its
 //! address up at run time. If nothing else ever sees the address, it may as well be round already.
+//!
+//! ```text
+//! v1 = stack_addr.i64 ss0
+//! v2 = band v1, 31          =>   v2 = iconst.i64 0
+//! v3 = isub v1, v2
+//! ```
+//!
+//! That is sound if the masks are the slot's only escapes: the program can then learn its address
+//! in no other way, and we pick one. Each change removes a mask, so it ends.
 
-use crate::analysis::uses::access::Kind;
-use crate::analysis::uses::table::Uses;
+use crate::analysis::cache::Changed;
+use crate::analysis::uses::table::Scanned;
 use crate::ir::target::CERTAIN_ALIGN_SHIFT;
-use crate::options::Options;
-use crate::report::{Reason, Stats, Transform};
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, InstBuilder, StackSlot};
+use crate::report::Transform;
+use crate::slots::context::Context;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{InstBuilder, StackSlot};
 
 /// No access in CLIF needs more than 16 bytes of alignment.
 const USEFUL_ALIGN_SHIFT: u32 = 4;
 
-/// Tells whether any mask became a constant.
-pub fn run(func: &mut Function, uses: &Uses, options: &Options, stats: &mut Stats) -> bool {
-    if uses.masks.is_empty() {
-        return false;
+pub fn realign(cx: &mut Context) -> Changed {
+    let Scanned { uses, options, .. } = cx.cache.scan(cx.func, cx.setting);
+    if uses.leads.masks.is_empty() || options.promote_only {
+        return Changed::Nothing;
     }
-    let mut lent = EntitySet::new();
-    for access in &uses.accesses {
-        if matches!(access.kind, Kind::LendRead | Kind::LendWrite)
-            && access.reason == Reason::LentToCall
-        {
-            lent.extend(access.slot.expand());
-        }
-    }
+    let (func, stats) = (&mut *cx.func, &mut cx.report.stats);
     let mut masks = SecondaryMap::<StackSlot, u32>::new();
-    for mask in &uses.masks {
+    for mask in &uses.leads.masks {
         // A callee from another compiler may need more alignment than the frame has.
-        let is_needed = mask.bits >> CERTAIN_ALIGN_SHIFT != 0 && lent.contains(mask.slot);
+        let is_needed = mask.bits >> CERTAIN_ALIGN_SHIFT != 0 && uses.slots[mask.slot].is_borrowed;
         masks[mask.slot] += u32::from(!is_needed);
     }
     let mut changed = false;
-    for mask in &uses.masks {
+    for mask in &uses.leads.masks {
         let slot = &uses.slots[mask.slot];
         // With no run-time offset, the mask is a look at the address for its own sake.
         if masks[mask.slot] != slot.escapes
-            || slot
-                .lend
-                .is_none_or(|lend| lend.reason != Reason::RunTimeOffset)
+            || !slot.is_indexed
             || options.keeps(mask.slot, slot).is_some()
         {
             continue;
@@ -51,5 +51,5 @@ pub fn run(func: &mut Function, uses: &Uses, options: &Options, stats: &mut Stat
             .iconst(pointer, mask.offset & mask.bits);
         changed = true;
     }
-    changed
+    Changed::Instructions.when(changed)
 }

@@ -2,20 +2,24 @@
 
 use super::parts::{AccessPlan, Input, Plan, SlotPlan};
 use crate::analysis::uses::access::{Kind, NO_ACCESS};
-use crate::ir::libc::Known;
+use crate::ir::libc::{Known, is_watched};
 use crate::ir::range::overlap;
 use crate::report::{Reason, Remark};
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{InstructionData, Opcode};
 
 impl Plan {
-    pub(super) fn admit(&mut self, input: Input, defer: bool) {
+    /// Only the first `allowed` slots may change.
+    pub(super) fn admit(&mut self, input: Input, allowed: usize, wait_for_holders: bool) {
         let Input { uses, options, .. } = input;
         // A debugger must find each byte in one place, read or not.
         let debugging = options.first_debug_label.is_some();
+        self.is_waiting = false;
         self.slots.clear();
         self.slots.resize(uses.slots.len());
         for (slot, slot_use) in &uses.slots {
-            let kept = options.keeps(slot, slot_use);
+            let past_limit = (slot.index() >= allowed).then_some(Reason::SlotLimit.into());
+            let kept = options.keeps(slot, slot_use).or(past_limit);
             let shared = slot_use.escape.or(slot_use.lend);
             let too_large = slot_use.size > options.max_slot_size;
             let open = kept.is_none()
@@ -23,7 +27,8 @@ impl Plan {
                 && (slot_use.mentions > 0 && (debugging || !slot_use.reads.is_empty()))
                 && (shared.is_none()
                     || !debugging && slot_use.writes > 0 && !slot_use.has_promises)
-                && (slot_use.escape.is_none() || options.partial_escape);
+                && (slot_use.escape.is_none() || options.partial_escape)
+                && !(input.awaits_inlining && (slot_use.escape.is_some() || slot_use.is_borrowed));
             self.slots[slot] = SlotPlan {
                 open,
                 editable: kept.is_none(),
@@ -46,10 +51,10 @@ impl Plan {
                 continue;
             };
             match access.kind {
-                Kind::Escape if defer && access.link != NO_ACCESS => {
+                Kind::Escape if wait_for_holders && access.link != NO_ACCESS => {
                     let holder = uses.accesses[access.link as usize].slot.unwrap();
                     if self.slots[holder].editable && !uses.slots[holder].escapes_for_good {
-                        self.slots[slot].deferred = true;
+                        self.is_waiting = true;
                         self.slots[slot].open = false;
                     }
                 }
@@ -76,8 +81,7 @@ impl Plan {
                 ..
             } => {
                 matches!(input.uses.known(func_ref), Known::Copy | Known::Fill)
-                    && input.func.dfg.user_stack_map_entries(inst).is_none()
-                    && !input.func.debug_tags.has(inst)
+                    && !is_watched(input.func, inst)
             }
             _ => false,
         };

@@ -29,7 +29,7 @@ impl Plan {
     pub(super) fn conclude(&mut self, input: Input) {
         let uses = input.uses;
         // The scan took these for done, so the frame will too.
-        self.has_work = !uses.folds.is_empty();
+        self.has_work = !uses.leads.folds.is_empty();
         self.frees_slots = false;
         for (index, access) in uses.accesses.iter().enumerate() {
             let Some(slot) = access

@@ -1,7 +1,6 @@
 //! Whether promotion pays, in loads and stores weighted by how often they run.
 
 use super::parts::{Home, Input, Plan};
-use crate::analysis::frequency::Frequencies;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::ir::memory::LONGEST_INLINE_COPY;
 use crate::ir::range::{overlap, widen};
@@ -33,7 +32,6 @@ struct Tally {
 
 #[derive(Default)]
 pub struct Costs {
-    frequencies: Frequencies,
     tallies: SecondaryMap<StackSlot, Tally>,
 }
 
@@ -82,9 +80,7 @@ impl Tally {
 impl Plan {
     /// Chooses a home for the bytes that callees, indexing or escapes reach through memory.
     pub(super) fn weigh_shared_slots(&mut self, input: Input, costs: &mut Costs) {
-        let Input {
-            func, graph, uses, ..
-        } = input;
+        let Input { graph, uses, .. } = input;
         let is_shared = |slot| uses.slots[slot].escape.or(uses.slots[slot].lend).is_some();
         if !(uses.slots.keys()).any(|slot| self.slots[slot].open && is_shared(slot)) {
             return;
@@ -111,9 +107,8 @@ impl Plan {
             }
         }
 
-        costs.frequencies.compute(func, graph, input.dominators);
         for node in graph.nodes() {
-            let weight = costs.frequencies.of(node) + CODE_SIZE_WEIGHT;
+            let weight = input.frequencies.of(node) + CODE_SIZE_WEIGHT;
             for index in uses.in_node(node) {
                 let access = &uses.accesses[index];
                 if let Some(slot) = self.tracked_slot(index, access)
@@ -125,7 +120,7 @@ impl Plan {
         }
         for &(node, slot) in &self.handovers {
             let tally = &mut costs.tallies[slot];
-            let weight = costs.frequencies.of(node) + CODE_SIZE_WEIGHT;
+            let weight = input.frequencies.of(node) + CODE_SIZE_WEIGHT;
             tally.write_backs += weight * tally.words_to_write_back(&tally.written);
         }
 

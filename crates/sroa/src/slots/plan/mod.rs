@@ -11,7 +11,9 @@ pub mod merges;
 pub mod parts;
 mod shape;
 
+use super::context::Limit;
 use crate::analysis::lives::Lives;
+use crate::analysis::uses::access::SlotUse;
 use cost::Costs;
 use merges::Merges;
 use parts::{Input, Plan};
@@ -22,18 +24,32 @@ use shape::Shapes;
 pub struct Planner {
     pub plan: Plan,
     pub merges: Merges,
+    lives: Lives,
     costs: Costs,
     shapes: Shapes,
 }
 
 impl Planner {
-    /// With `defer`, slots whose address is only held by another slot wait for the next round.
-    pub fn compute(&mut self, input: Input, lives: &mut Lives, defer: bool) {
+    pub fn compute(&mut self, input: Input, limit: &mut Limit) {
+        // Each slot that may change counts as one change.
+        let mut slots = input.uses.slots.values();
+        let may_change = |slot: &SlotUse| slot.size > 0 && slot.kept.is_none();
+        let allowed = slots.position(|slot| may_change(slot) && !limit.take());
+        let allowed = allowed.unwrap_or(usize::MAX);
+
+        // A slot whose address another holds may not escape at all, once that one is promoted.
+        self.attempt(input, allowed, true);
+        if self.plan.is_waiting && !self.plan.frees_slots {
+            self.attempt(input, allowed, false);
+        }
+    }
+
+    fn attempt(&mut self, input: Input, allowed: usize, wait_for_holders: bool) {
         let plan = &mut self.plan;
         plan.parts.clear();
         plan.handovers.clear();
-        plan.admit(input, defer);
-        plan.find_private_accesses(input, lives);
+        plan.admit(input, allowed, wait_for_holders);
+        plan.find_private_accesses(input, &mut self.lives);
         plan.weigh_shared_slots(input, &mut self.costs);
         plan.cut(input, &mut self.shapes);
         plan.assign_parts(input);

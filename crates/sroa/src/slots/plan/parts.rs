@@ -1,6 +1,7 @@
 //! Partitions, and what the plan holds for each slot and each access.
 
 use crate::analysis::dominators::Dominators;
+use crate::analysis::frequency::Frequencies;
 use crate::analysis::graph::{Graph, Node};
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::table::Uses;
@@ -72,8 +73,6 @@ pub struct SlotPlan {
     pub(super) shaped: bool,
     /// The pass may change the slot in ways that need no cut.
     pub editable: bool,
-    /// A later round may find that its address does not escape after all.
-    pub deferred: bool,
     pub parts: Parts,
     /// The bytes that others may touch, and where the partitions among them live.
     pub(super) shared: Range<u32>,
@@ -100,8 +99,11 @@ pub struct Input<'a> {
     pub func: &'a Function,
     pub graph: &'a Graph,
     pub dominators: &'a Dominators,
+    pub frequencies: &'a Frequencies,
     pub uses: &'a Uses,
     pub options: &'a Options,
+    /// See [`Promoter::awaits_inlining`](crate::slots::promote::Promoter::awaits_inlining).
+    pub awaits_inlining: bool,
 }
 
 #[derive(Default)]
@@ -116,6 +118,8 @@ pub struct Plan {
     pub has_work: bool,
     /// The rewrite takes an address out of memory, or the last read off a slot.
     pub frees_slots: bool,
+    /// Some slot waits for the one that holds its address.
+    pub(super) is_waiting: bool,
 }
 
 impl Plan {

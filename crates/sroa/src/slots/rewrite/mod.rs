@@ -22,7 +22,8 @@ use cranelift_codegen::ir::{InstBuilder, types};
 use rewriter::Rewriter;
 
 impl Rewriter<'_> {
-    pub fn run(mut self) {
+    /// Tells whether any instruction or parameter was removed.
+    pub fn run(mut self) -> bool {
         let scratch = &mut *self.scratch;
         scratch.contents.clear();
         scratch.current.clear();
@@ -45,11 +46,11 @@ impl Rewriter<'_> {
         self.choose_labels();
         self.fold_addresses();
         self.rename();
-        self.sweep();
+        self.sweep()
     }
 
     fn fold_addresses(&mut self) {
-        for &fold in &self.uses.folds {
+        for &fold in &self.uses.leads.folds {
             match fold {
                 Fold::Result(inst, bits) => {
                     let dfg = &self.pos.func.dfg;

@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{Type, Value, ValueDef};
 use smallvec::SmallVec;
 
 impl Rewriter<'_> {
-    pub(super) fn sweep(&mut self) {
+    pub(super) fn sweep(&mut self) -> bool {
         let (scratch, uses) = (&mut *self.scratch, self.uses);
         let values = self.pos.func.dfg.num_values();
         scratch.removable.clear();
@@ -22,10 +22,10 @@ impl Rewriter<'_> {
         scratch.live.resize(values);
         scratch.definitions.clear();
         scratch.definitions.resize(values);
-        for &(inst, result) in &uses.pure {
+        for &(inst, result) in uses.pure() {
             scratch.definitions[result] = inst.into();
         }
-        for &inst in &uses.others {
+        for &inst in uses.others() {
             if !self.scratch.retired[inst] {
                 self.classify(inst);
             }
@@ -41,18 +41,22 @@ impl Rewriter<'_> {
             }
         }
 
+        let mut has_removed = false;
         let (scratch, layout) = (&*self.scratch, &mut self.pos.func.layout);
-        for &(inst, result) in uses.pure.iter().chain(&scratch.removable) {
+        for &(inst, result) in uses.pure().iter().chain(&scratch.removable) {
             if !scratch.live[result] {
                 layout.remove_inst(inst);
+                has_removed = true;
             }
         }
-        for &inst in uses.others.iter().filter(|&&inst| scratch.retired[inst]) {
+        for &inst in uses.others().iter().filter(|&&inst| scratch.retired[inst]) {
             layout.remove_inst(inst);
+            has_removed = true;
         }
         for node in self.graph.nodes().skip(1) {
-            self.remove_dead_params(node);
+            has_removed |= self.remove_dead_params(node);
         }
+        has_removed
     }
 
     /// Notes that `inst` goes unless its result is used, or marks what it uses.
@@ -94,6 +98,7 @@ impl Rewriter<'_> {
             .extend(dfg.inst_args(inst).iter().copied());
     }
 
+    /// Each value is marked once, and each merge connected once.
     fn mark(&mut self) {
         let mut connected = 0;
         loop {
@@ -203,11 +208,11 @@ impl Rewriter<'_> {
         zero
     }
 
-    fn remove_dead_params(&mut self, node: Node) {
+    fn remove_dead_params(&mut self, node: Node) -> bool {
         let (block, live) = (self.graph.block(node), &self.scratch.live);
         let dfg = &mut self.pos.func.dfg;
         if dfg.block_params(block).iter().all(|&param| live[param]) {
-            return;
+            return false;
         }
         let params = SmallVec::<[Value; 8]>::from_slice(dfg.block_params(block));
         dfg.detach_block_params(block);
@@ -224,5 +229,6 @@ impl Rewriter<'_> {
                     *call = BlockCall::new(block, kept, pool);
                 });
         }
+        true
     }
 }

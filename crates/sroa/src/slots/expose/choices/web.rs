@@ -3,13 +3,12 @@
 use super::choice::{
     Choice, ChoiceId, Choices, MAX_CANDIDATES, MAX_TAGGED_SLOTS, Other, Position, Use,
 };
-use crate::analysis::uses::access::Kind;
+use crate::analysis::uses::access::{Cause, Kind};
 use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::Scanned;
 use crate::ir::edges::destinations;
-use crate::ir::libc::Known;
+use crate::ir::libc::{Known, is_watched};
 use crate::ir::memory::{LONGEST_INLINE_COPY, memory_type};
-use crate::report::Reason;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -47,7 +46,7 @@ impl Choices {
         }
         self.all.clear();
         self.by_value.clear();
-        for &value in &input.uses.choices {
+        for &value in &input.uses.leads.choices {
             if self.by_value[value].is_none()
                 && inputs(func, input, value).any(|v| self.candidate(func, input, v).is_some())
             {
@@ -249,8 +248,7 @@ impl Choices {
                     Known::Fill => index == 0,
                     _ => false,
                 };
-                let is_plain = dfg.user_stack_map_entries(inst).is_none()
-                    && !func.debug_tags.has(inst)
+                let is_plain = !is_watched(func, inst)
                     && dfg
                         .inst_results(inst)
                         .iter()
@@ -353,7 +351,7 @@ impl Choices {
         }
         for access in &input.uses.accesses {
             let is_indexed = matches!(access.kind, Kind::LendRead | Kind::LendWrite)
-                && access.reason != Reason::LentToCall;
+                && access.cause != Cause::Call;
             let mut args = func.dfg.inst_args(access.inst).iter();
             if is_indexed && !args.any(|&arg| self.id(func, arg).is_some()) {
                 self.eligible.remove(access.slot.unwrap());

@@ -1,25 +1,24 @@
 //! What an inliner needs to know of a function, from the same scan that the pass uses.
 
-use crate::analysis::frequency::Frequencies;
-use crate::analysis::uses::access::Kind;
-use crate::analysis::uses::fact::Fact;
-use crate::analysis::uses::table::{PARAM_OFFSET, Setting};
-use crate::callees::{Callees, PointerUse, Summary};
+use super::cache::{Cache, Flow};
+use super::uses::access::{Cause, Kind};
+use super::uses::fact::Fact;
+use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
+use crate::callees::{PointerUse, Summary};
+use crate::ir::edges::names_blocks;
+use crate::ir::libc::is_libcall;
 use crate::ir::range::widen;
-use crate::ir::target::Target;
-use crate::report::Reason;
-use crate::schedule::Sroa;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, Opcode, StackSlot};
-use cranelift_codegen::isa::TargetIsa;
 
 /// An escape that is rarer than this leaves a slot in registers where it matters.
 const RARE: f32 = 1.0 / 32.0;
 
 /// A function as a callee.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Profile {
     /// What it does with its parameters.
     pub summary: Summary,
@@ -34,8 +33,9 @@ pub struct Profile {
 
 /// A function as a caller.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct CallSites {
-    /// Its reachable direct calls, other than those of the C library's memory functions.
+    /// Its reachable calls, other than those of the C library's memory functions.
     pub calls: Vec<CallSite>,
     /// It names a block, which must then stay whole, or switches stacks, which Cranelift's inliner
     /// takes for a call that it does not know.
@@ -44,19 +44,23 @@ pub struct CallSites {
     pub returns_twice: bool,
 }
 
-/// One direct call.
+/// One call.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct CallSite {
     /// The call.
     pub inst: Inst,
     /// A guess of how often it runs for each call of the function.
     pub frequency: f32,
-    /// One for each argument.
+    /// It is to come back, and its callee is not one of Cranelift's own, which call nothing.
+    pub may_call_back: bool,
+    /// One for each operand.
     pub args: Vec<Argument>,
 }
 
 /// What is known of an argument.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Argument {
     /// An integer, sign-extended.
     Const(i64),
@@ -69,30 +73,32 @@ pub enum Argument {
     Other,
 }
 
-impl Sroa {
-    /// Describes `func` as a callee.
-    #[doc(hidden)]
-    pub fn profile(
-        &mut self,
-        func: &Function,
-        isa: &dyn TargetIsa,
-        callees: &dyn Callees,
-    ) -> Profile {
+impl Profile {
+    /// What the inliner must know in any case. Every parameter counts as captured.
+    pub(crate) fn without_summary(func: &Function, cache: &mut Cache, setting: Setting) -> Self {
+        let summary = Summary::default();
+        Self {
+            summary,
+            ..Self::of(func, cache, setting)
+        }
+    }
+
+    pub(crate) fn of(func: &Function, cache: &mut Cache, setting: Setting) -> Self {
         let Some(entry) = func.layout.entry_block() else {
-            return Profile::default();
+            return Self::default();
         };
-        let target = Target::new(isa);
-        self.graph.compute(func);
-        self.uses.compute(
-            func,
-            &self.graph,
-            Setting {
-                target,
-                callees,
-                follow_params: true,
+        let target = setting.target;
+        let (
+            uses,
+            Flow {
+                graph, frequencies, ..
             },
-        );
-        let (uses, first) = (&self.uses, func.sized_stack_slots.len());
+        ) = cache.scan_with_params(func, setting);
+        let is_cold = |inst: Inst| {
+            let node = graph.node(func.layout.pp_block(inst.into()));
+            node.is_none_or(|node| frequencies.is_cold(node))
+        };
+        let first = func.sized_stack_slots.len();
         let params = func.dfg.block_params(entry);
         let mut writes = alloc::vec![0..0; params.len()];
         let mut accesses = alloc::vec![Some(0u32); params.len()];
@@ -113,18 +119,14 @@ impl Sroa {
             let words = match access.kind {
                 Kind::Load | Kind::Store => Some(1),
                 Kind::CopyFrom | Kind::CopyTo | Kind::Fill => Some(access.len.div_ceil(8).min(4)),
-                Kind::LendRead | Kind::LendWrite if access.reason != Reason::LentToCall => None,
-                Kind::Escape
-                    if !func.is_effectively_cold(func.layout.pp_block(access.inst.into())) =>
-                {
-                    None
-                }
+                Kind::LendRead | Kind::LendWrite if access.cause != Cause::Call => None,
+                Kind::Escape if !is_cold(access.inst) => None,
                 _ => Some(0),
             };
             accesses[param] = accesses[param].zip(words).map(|(sum, words)| sum + words);
         }
 
-        let returns_twice = uses.returns_twice.is_some();
+        let returns_twice = uses.calls.returns_twice.is_some();
         // The prologue reads the limit through this one, with no instruction to show it.
         let limit_base = (func.stack_limit).and(func.special_param(ArgumentPurpose::VMContext));
         let pointer_use = |(index, &param): (usize, &_)| {
@@ -151,35 +153,19 @@ impl Sroa {
             returns_twice,
         }
     }
+}
 
-    /// Describes `func` as a caller.
-    #[doc(hidden)]
-    pub fn call_sites(
-        &mut self,
-        func: &Function,
-        isa: &dyn TargetIsa,
-        callees: &dyn Callees,
-    ) -> CallSites {
-        let Self {
-            options,
-            graph,
-            dominators,
-            uses,
-            ..
-        } = self;
-        graph.compute(func);
-        uses.compute(
-            func,
-            graph,
-            Setting {
-                target: Target::new(isa),
-                callees,
-                follow_params: false,
+impl CallSites {
+    pub(crate) fn of(func: &Function, cache: &mut Cache, setting: Setting) -> Self {
+        let (
+            Scanned {
+                graph,
+                uses,
+                options,
+                ..
             },
-        );
-        dominators.compute(func, graph);
-        let mut frequencies = Frequencies::default();
-        frequencies.compute(func, graph, dominators);
+            Flow { frequencies, .. },
+        ) = cache.all(func, setting);
 
         let mut stuck = EntitySet::new();
         let mut lends = alloc::vec![0; uses.slots.len()];
@@ -189,7 +175,7 @@ impl Sroa {
                     continue;
                 };
                 match access.kind {
-                    Kind::LendRead | Kind::LendWrite if access.reason == Reason::LentToCall => {
+                    Kind::LendRead | Kind::LendWrite if access.cause == Cause::Call => {
                         lends[slot.index()] += 1;
                     }
                     Kind::LendRead | Kind::LendWrite => stuck.extend([slot]),
@@ -212,16 +198,18 @@ impl Sroa {
             }
             _ => Argument::Other,
         };
-        let calls = uses.calls.iter().map(|&(node, inst)| CallSite {
+        let calls = uses.calls.unknown.iter().map(|&(node, inst)| CallSite {
             inst,
             frequency: frequencies.of(node),
+            may_call_back: func.dfg.insts[graph.terminator(node)].opcode() != Opcode::Trap
+                && !is_libcall(func, inst),
             args: func.dfg.inst_args(inst).iter().map(argument).collect(),
         });
         let is_switch = |&inst: &Inst| func.dfg.insts[inst].opcode() == Opcode::StackSwitch;
         CallSites {
             calls: calls.collect(),
-            is_rigid: uses.names_blocks || uses.others.iter().any(is_switch),
-            returns_twice: uses.returns_twice.is_some(),
+            is_rigid: names_blocks(func) || uses.others().iter().any(is_switch),
+            returns_twice: uses.calls.returns_twice.is_some(),
         }
     }
 }

@@ -1,0 +1,110 @@
+//! Many functions that may call each other: callees first, and on many threads if need be.
+
+use super::function::{Job, Outcome};
+use super::pipeline::Pipeline;
+use crate::calls::graph::{levels, places};
+use crate::calls::library::Library;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::calls::exposes_returns_twice;
+use cranelift_sroa::{Callees, Sroa};
+use rayon::prelude::*;
+use std::sync::Mutex;
+use std::time::Instant;
+
+impl Pipeline {
+    /// As [`Pipeline::prepare`], for functions that may call each other by their names. It gives an
+    /// outcome for each, in their order, and works on this thread.
+    pub fn prepare_batch(
+        &mut self,
+        funcs: &mut [Function],
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+    ) -> Vec<Outcome> {
+        self.by_levels(funcs, callees, |pipeline, jobs, library| {
+            for job in jobs {
+                pipeline.run(job, isa, callees, library);
+            }
+        })
+    }
+
+    /// As [`Pipeline::prepare_batch`], on all threads of the current `rayon` pool. The result is the
+    /// same on any number of them.
+    pub fn prepare_module(
+        &mut self,
+        funcs: &mut [Function],
+        isa: &dyn TargetIsa,
+        callees: &(dyn Callees + Sync),
+    ) -> Vec<Outcome> {
+        // Changes can only be counted in one order.
+        if self.options.change_limit.is_some() {
+            return self.prepare_batch(funcs, isa, callees);
+        }
+        let idle = Mutex::new(Vec::<Box<Sroa>>::new());
+        let idle = || idle.lock().expect("nothing panics with the lock");
+        self.by_levels(funcs, callees, |_, jobs, library| {
+            jobs.par_iter_mut().with_max_len(1).for_each(|job| {
+                let mut sroa = idle().pop().unwrap_or_default();
+                job.run(&mut sroa, isa, callees, library);
+                idle().push(sroa);
+            });
+        })
+    }
+
+    /// Has `run` do the jobs of each level of the call graph. A job sees only what earlier levels
+    /// left in the library, so the order within a level cannot show.
+    fn by_levels(
+        &mut self,
+        funcs: &mut [Function],
+        callees: &dyn Callees,
+        mut run: impl FnMut(&mut Self, &mut [Job], Option<&Library>),
+    ) -> Vec<Outcome> {
+        let mut outcomes = vec![Outcome::default(); funcs.len()];
+        if !self.sroa || funcs.is_empty() {
+            return outcomes;
+        }
+        let start = Instant::now();
+        let mut library = Library::default();
+        let levels = if self.inline {
+            let places = places(funcs);
+            let levels = levels(funcs, &places);
+            library.unfinished.extend(
+                places
+                    .into_iter()
+                    .filter_map(|(name, place)| place.and(Some(name))),
+            );
+            levels
+        } else {
+            vec![0; funcs.len()]
+        };
+        let returns_once = !funcs
+            .iter()
+            .any(|func| exposes_returns_twice(func, callees));
+        let mut jobs: Vec<_> = (funcs.iter_mut().map(|func| self.job(func)))
+            .enumerate()
+            .collect();
+        jobs.sort_by_key(|&(index, _)| levels[index]);
+        let (order, mut jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        for job in &mut jobs {
+            job.options.indirect_calls_return_once |= returns_once;
+        }
+        jobs[0].outcome.time = start.elapsed();
+
+        let mut rest = &mut jobs[..];
+        for level in order.chunk_by(|&a, &b| levels[a] == levels[b]) {
+            let jobs = rest
+                .split_off_mut(..level.len())
+                .expect("there is a job for each function");
+            run(self, jobs, self.inline.then_some(&library));
+            for (job, &index) in jobs.iter_mut().zip(level) {
+                if let Some(entry) = job.entry.take()
+                    && library.unfinished.remove(&job.func.name)
+                {
+                    library.insert(job.func.name.clone(), entry);
+                }
+                outcomes[index] = std::mem::take(&mut job.outcome);
+            }
+        }
+        outcomes
+    }
+}

@@ -1,0 +1,152 @@
+//! The one owner of the analyses. It computes each when first asked, and drops what a change
+//! outdates, so a pass that asks always gets facts about the function as it now is.
+
+use super::dominators::Dominators;
+use super::frequency::Frequencies;
+use super::graph::Graph;
+use super::uses::table::{Scanned, Setting, Uses};
+use cranelift_codegen::ir::Function;
+
+/// What a pass did to the function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[must_use]
+pub enum Changed {
+    Nothing,
+    /// Instructions, slots, or block parameters and their arguments. Each reachable block has the
+    /// same terminator with the same targets, and is as cold as it was.
+    Instructions,
+    Graph,
+}
+
+impl Changed {
+    /// This if `condition` holds, and otherwise nothing.
+    pub fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::Nothing }
+    }
+}
+
+/// An analysis whose memory outlasts its facts.
+#[derive(Default)]
+struct Cached<T> {
+    value: T,
+    is_valid: bool,
+}
+
+impl<T> Cached<T> {
+    fn get(&mut self, compute: impl FnOnce(&mut T)) -> &T {
+        if !core::mem::replace(&mut self.is_valid, true) {
+            compute(&mut self.value);
+        }
+        &self.value
+    }
+}
+
+/// The graph, and all that follows from it.
+#[derive(Clone, Copy)]
+pub struct Flow<'a> {
+    pub graph: &'a Graph,
+    pub dominators: &'a Dominators,
+    pub frequencies: &'a Frequencies,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    graph: Cached<Graph>,
+    has_old_arguments: bool,
+    dominators: Cached<Dominators>,
+    frequencies: Cached<Frequencies>,
+    uses: Cached<Uses>,
+    /// How often the function was scanned.
+    pub scans: u64,
+}
+
+impl Cache {
+    pub fn invalidate(&mut self, changed: Changed) {
+        if changed >= Changed::Instructions {
+            self.has_old_arguments = true;
+            self.uses.is_valid = false;
+        }
+        if changed == Changed::Graph {
+            self.graph.is_valid = false;
+            self.dominators.is_valid = false;
+            self.frequencies.is_valid = false;
+        }
+    }
+
+    pub fn graph(&mut self, func: &Function) -> &Graph {
+        if core::mem::take(&mut self.has_old_arguments) && self.graph.is_valid {
+            self.graph.value.read_arguments(func);
+        }
+        self.graph.get(|graph| graph.compute(func))
+    }
+
+    pub fn flow(&mut self, func: &Function) -> Flow<'_> {
+        self.graph(func);
+        let graph = &self.graph.value;
+        let dominators = self.dominators.get(|tree| tree.compute(graph));
+        let frequencies = self
+            .frequencies
+            .get(|it| it.compute(func, graph, dominators));
+        Flow {
+            graph,
+            dominators,
+            frequencies,
+        }
+    }
+
+    pub fn scan<'a>(&'a mut self, func: &Function, setting: Setting<'a>) -> Scanned<'a> {
+        self.graph(func);
+        self.scans += u64::from(!self.uses.is_valid);
+        let graph = &self.graph.value;
+        Scanned {
+            graph,
+            uses: self
+                .uses
+                .get(|uses| uses.compute(func, graph, setting, false)),
+            options: setting.options,
+            target: setting.target,
+        }
+    }
+
+    /// Both [`Cache::scan`] and [`Cache::flow`].
+    pub fn all<'a>(&'a mut self, func: &Function, setting: Setting<'a>) -> (Scanned<'a>, Flow<'a>) {
+        self.scan(func, setting);
+        self.flow(func);
+        let (graph, uses) = (&self.graph.value, &self.uses.value);
+        let Setting {
+            options, target, ..
+        } = setting;
+        let (dominators, frequencies) = (&self.dominators.value, &self.frequencies.value);
+        (
+            Scanned {
+                graph,
+                uses,
+                options,
+                target,
+            },
+            Flow {
+                graph,
+                dominators,
+                frequencies,
+            },
+        )
+    }
+
+    /// A scan that also follows the pointer parameters. It is not kept.
+    pub fn scan_with_params(&mut self, func: &Function, setting: Setting) -> (&Uses, Flow<'_>) {
+        self.flow(func);
+        self.scans += 1;
+        self.uses.is_valid = false;
+        let graph = &self.graph.value;
+        self.uses.value.compute(func, graph, setting, true);
+        let (dominators, frequencies) = (&self.dominators.value, &self.frequencies.value);
+        (
+            &self.uses.value,
+            Flow {
+                graph,
+                dominators,
+                frequencies,
+            },
+        )
+    }
+}

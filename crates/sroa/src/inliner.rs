@@ -1,0 +1,20 @@
+//! The part of the schedule that needs other functions, and so is the pipeline's to supply.
+
+use crate::analysis::survey::{CallSites, Profile};
+use cranelift_codegen::ir::Function;
+
+/// Knows the bodies of finished functions, for [`Sroa::run_across_calls`](crate::Sroa::run_across_calls).
+pub trait Inliner {
+    /// Replaces some of the calls in `sites` with the bodies of their callees, and tells whether it
+    /// did. It asks `may_change` before each, and stops when that says no.
+    fn inline(
+        &mut self,
+        func: &mut Function,
+        sites: &CallSites,
+        may_change: &mut dyn FnMut() -> bool,
+    ) -> bool;
+
+    /// Is shown the function when it is finished, but for the guards against Cranelift's faults.
+    /// Those are added to each caller anew.
+    fn remember(&mut self, func: &Function, profile: Profile);
+}

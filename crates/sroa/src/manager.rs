@@ -1,0 +1,134 @@
+//! Runs a pass by its name, and does all that comes with the name: turning it off, counting its
+//! changes, timing it, printing and verifying after it, and dropping the analyses that it outdates.
+
+use crate::analysis::cache::Changed;
+use crate::analysis::survey::{CallSites, Profile};
+use crate::inliner::Inliner;
+use crate::pass::{Pass, PassSet};
+use crate::simplify::blocks::merge_blocks;
+use crate::simplify::fold::Folder;
+use crate::simplify::tables::expand_small_tables;
+use crate::simplify::thread::Threader;
+use crate::slots::context::Context;
+use crate::slots::copies::forward::Forwarder;
+use crate::slots::copies::short::expand_short_copies;
+use crate::slots::expose::call_edges::split_call_edges;
+use crate::slots::expose::choices::choice::Choices;
+use crate::slots::expose::realign::realign;
+use crate::slots::frame::Frame;
+use crate::slots::promote::Promoter;
+use alloc::string::ToString;
+use core::time::Duration;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verify_function;
+
+/// The working memory of the passes, which outlasts a function.
+#[derive(Default)]
+pub struct Passes {
+    pub choices: Choices,
+    forwarder: Forwarder,
+    pub promoter: Promoter,
+    folder: Folder,
+    threader: Threader,
+    frame: Frame,
+}
+
+pub struct Manager<'a> {
+    pub cx: Context<'a>,
+    pub passes: &'a mut Passes,
+    pub isa: &'a dyn TargetIsa,
+    pub clock: Option<fn() -> Duration>,
+    pub inliner: Option<&'a mut dyn Inliner>,
+    /// What `summarise` has found.
+    pub profile: Option<Profile>,
+    /// Some pass has changed the function.
+    pub is_changed: bool,
+    /// The passes after which the function was printed.
+    pub printed: PassSet,
+}
+
+impl Manager<'_> {
+    /// The table of passes.
+    fn dispatch(&mut self, pass: Pass) -> Changed {
+        let (cx, passes) = (&mut self.cx, &mut *self.passes);
+        match pass {
+            Pass::SplitCallEdges => split_call_edges(cx),
+            Pass::Realign => realign(cx),
+            Pass::UnfoldChoices => passes.choices.run(cx),
+            Pass::ForwardCopies => passes.forwarder.run(cx),
+            Pass::Promote => passes.promoter.run(cx),
+            Pass::Inline => self.inline(),
+            Pass::Fold => passes.folder.run(cx),
+            Pass::MergeBlocks => merge_blocks(cx),
+            Pass::Thread => passes.threader.run(cx),
+            Pass::PackFrame => passes.frame.run(cx),
+            Pass::ShortCopies => expand_short_copies(cx),
+            Pass::SmallTables => expand_small_tables(cx),
+            Pass::Summarise => {
+                self.profile = Some(Profile::of(cx.func, cx.cache, cx.setting));
+                Changed::Nothing
+            }
+        }
+    }
+
+    fn inline(&mut self) -> Changed {
+        let (cx, Some(inliner)) = (&mut self.cx, &mut self.inliner) else {
+            return Changed::Nothing;
+        };
+        let sites = CallSites::of(cx.func, cx.cache, cx.setting);
+        Changed::Graph.when(inliner.inline(cx.func, &sites, &mut || cx.limit.take()))
+    }
+
+    /// Runs `pass` unless something forbids it, and tells whether it changed the function.
+    pub fn run(&mut self, pass: Pass) -> bool {
+        let options = self.cx.setting.options;
+        if options.disabled.contains(pass)
+            || self.cx.limit.is_reached()
+            || self.cx.report.broken_by.is_some()
+        {
+            return false;
+        }
+        self.cx.limit.pass = pass;
+        let (counted, start) = (self.cx.limit.changes.len(), self.clock.map(|clock| clock()));
+        let changed = self.dispatch(pass);
+        let cx = &mut self.cx;
+        if let (Some(clock), Some(start)) = (self.clock, start) {
+            cx.report.times.push((pass, clock().saturating_sub(start)));
+        }
+        cx.cache.invalidate(changed);
+
+        let is_changed = changed != Changed::Nothing;
+        if is_changed {
+            log::trace!(
+                "{} changed {changed:?}:\n{}",
+                pass.name(),
+                cx.func.display()
+            );
+            self.is_changed = true;
+            if cx.limit.changes.len() == counted {
+                cx.limit.take();
+            }
+            if options.verify_each {
+                cx.report.broken_by = verify_function(cx.func, self.isa)
+                    .err()
+                    .map(|errors| (pass, errors));
+            }
+        }
+        if options.print_after.contains(pass) && (self.printed.insert(pass) || is_changed) {
+            cx.report
+                .listings
+                .push((pass, cx.func.display().to_string()));
+        }
+        is_changed
+    }
+
+    /// Lists the uses of each slot for the remarks, before a pass removes them.
+    pub fn note_uses(&mut self) {
+        let cx = &mut self.cx;
+        if cx.setting.options.remarks && cx.report.broken_by.is_none() {
+            cx.remarks.note_slots(cx.func, &mut cx.report.slots);
+            let uses = cx.cache.scan(cx.func, cx.setting).uses;
+            cx.remarks.note_uses(uses, &mut cx.report.slots);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The names of the passes. `schedule.rs` says when each runs.
+
+use crate::named::named_enum;
+use core::fmt;
+
+named_enum! {
+    /// A pass, in the order in which each first runs. Any of them may be turned off.
+    ///
+    /// Those that are said to be across calls run only with an inliner.
+    Pass {
+        SplitCallEdges = "split-call-edges": "gives the edges of a `try_call` that borrows a slot blocks of their own",
+        Realign = "realign": "takes a private slot that is aligned at run time to be aligned already",
+        UnfoldChoices = "unfold-choices": "repeats an access through a chosen address for each candidate",
+        ForwardCopies = "forward-copies": "reads a slot that was copied from its source",
+        Promote = "promote": "cuts slots into partitions, turns those into SSA values, and removes dead code",
+        Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
+        Fold = "fold": "folds constants, branches and repeated block parameters (across calls)",
+        MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it (across calls)",
+        Thread = "thread": "sends an edge that brings a constant straight to where that leads (across calls)",
+        PackFrame = "pack-frame": "shrinks the slots that remain, and lets them share space",
+        ShortCopies = "short-copies": "turns a call that copies a few words into loads and stores",
+        SmallTables = "small-tables": "turns a `br_table` of a few entries into comparisons",
+        Summarise = "summarise": "tells callers what a function does with its pointers (across calls)",
+    }
+}
+
+/// A set of passes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct PassSet(u64);
+
+const _: () = assert!(Pass::ALL.len() <= u64::BITS as usize);
+
+impl PassSet {
+    /// Whether `pass` is in the set.
+    pub fn contains(self, pass: Pass) -> bool {
+        self.0 & 1 << pass as u32 != 0
+    }
+
+    /// Adds `pass`, and tells whether it is new.
+    pub fn insert(&mut self, pass: Pass) -> bool {
+        let is_new = !self.contains(pass);
+        self.0 |= 1 << pass as u32;
+        is_new
+    }
+
+    /// The passes of the set, in the order of [`Pass::ALL`].
+    pub fn iter(self) -> impl Iterator<Item = Pass> {
+        Pass::ALL
+            .iter()
+            .copied()
+            .filter(move |&pass| self.contains(pass))
+    }
+}
+
+impl FromIterator<Pass> for PassSet {
+    fn from_iter<I: IntoIterator<Item = Pass>>(passes: I) -> Self {
+        Self(
+            passes
+                .into_iter()
+                .fold(0, |bits, pass| bits | 1 << pass as u32),
+        )
+    }
+}
+
+impl fmt::Debug for PassSet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_set().entries(self.iter()).finish()
+    }
+}
