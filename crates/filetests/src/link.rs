@@ -10,22 +10,8 @@ use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleReloc, Module
 use cranelift_sroa::{Callee, Callees};
 use rustc_hash::FxHashSet;
 
-/// The symbol of the function with this name.
-pub fn symbol(name: &UserFuncName) -> String {
-    name.to_string().trim_start_matches('%').to_owned()
-}
-
-/// The function that `func` means by `name`, unless that is one of Cranelift's own symbols.
-pub(crate) fn referent(func: &Function, name: &ExternalName) -> Option<UserFuncName> {
-    match name {
-        ExternalName::TestCase(name) => Some(UserFuncName::Testcase(name.clone())),
-        ExternalName::User(name) => {
-            let name = func.params.user_named_funcs().get(*name)?;
-            Some(UserFuncName::User(name.clone()))
-        }
-        ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
-    }
-}
+pub(crate) use cranelift_sroa_check::machine::referent;
+pub use cranelift_sroa_check::machine::symbol;
 
 /// The names of the functions that a file defines. As [`Callees`], it tells the pass that those
 /// are not the C library's.

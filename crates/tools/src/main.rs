@@ -7,7 +7,7 @@ mod facts;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use commands::{bugpoint, compile, print, sroa, test};
+use commands::{bugpoint, check, compile, print, sroa, test};
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
@@ -31,6 +31,7 @@ enum Command {
     /// List the passes in order, for `--disable` and `--print-after`
     #[command(after_help = "Example:\n  clif-util passes")]
     Passes,
+    Check(check::Args),
     Test(test::TestArgs),
     Pass(test::PassArgs),
     /// Compile for the host and check the `; run:` and `; print:` lines
@@ -71,6 +72,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Check(args) => return check::run(&args),
         Command::Test(args) => return test::test(args),
         Command::Pass(args) => return test::pass(args),
         Command::Run(args) => return test::run(args),
