@@ -1,89 +1,15 @@
 //! Printing CLIF that the reader takes back.
 
 use crate::input::is_run_line;
-use crate::link::referent;
 use crate::{ClifFile, in_function};
 use anyhow::Result;
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{
-    Block, ExternalName, Function, GlobalValueData, Inst, InstructionData, Value,
-};
-use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
+use cranelift_codegen::ir::Function;
+use cranelift_sroa::text;
 use rayon::prelude::*;
-use std::fmt::{self, Display, Write};
 
 /// The text of `func`. Unlike its `Display`, it parses to the same function.
 pub fn print_function(func: &Function) -> String {
-    let mut text = String::new();
-    decorate_function(&mut ExactWriter, &mut text, func).expect("a string takes any text");
-    text
-}
-
-/// Adds what Cranelift's writer leaves out: the flags of `atomic_rmw` and `atomic_cas`, the `uN:M`
-/// names of symbols, and dynamic vector types.
-struct ExactWriter;
-
-impl FuncWriter for ExactWriter {
-    fn write_preamble(&mut self, w: &mut dyn Write, func: &Function) -> Result<bool, fmt::Error> {
-        for (name, ty) in &func.dfg.dynamic_types {
-            writeln!(w, "    {name} = {}*{}", ty.base_vector_ty, ty.dynamic_scale)?;
-        }
-        self.super_preamble(w, func)
-    }
-
-    fn write_entity_definition(
-        &mut self,
-        w: &mut dyn Write,
-        func: &Function,
-        entity: AnyEntity,
-        value: &dyn Display,
-    ) -> fmt::Result {
-        let mut text = value.to_string();
-        if let AnyEntity::GlobalValue(global) = entity
-            && let GlobalValueData::Symbol { name, .. } = &func.global_values[global]
-            && let ExternalName::User(index) = name
-            && let Some(full_name) = referent(func, name)
-        {
-            text = text.replace(&index.to_string(), &full_name.to_string());
-        }
-        self.super_entity_definition(w, func, entity, &text)
-    }
-
-    fn write_block_header(
-        &mut self,
-        w: &mut dyn Write,
-        func: &Function,
-        block: Block,
-        indent: usize,
-    ) -> fmt::Result {
-        PlainWriter.write_block_header(w, func, block, indent)
-    }
-
-    fn write_instruction(
-        &mut self,
-        w: &mut dyn Write,
-        func: &Function,
-        aliases: &SecondaryMap<Value, Vec<Value>>,
-        inst: Inst,
-        indent: usize,
-    ) -> fmt::Result {
-        let mut text = String::new();
-        PlainWriter.write_instruction(&mut text, func, aliases, inst, indent)?;
-        if let InstructionData::AtomicRmw { flags, .. } | InstructionData::AtomicCas { flags, .. } =
-            func.dfg.insts[inst]
-            && let Some(opcode) = text.find("atomic_")
-            && let Some(length) = text[opcode..].find(' ')
-        {
-            text.insert_str(opcode + length, &func.dfg.mem_flags[flags].to_string());
-        }
-        for (name, ty) in &func.dfg.dynamic_types {
-            if let Some(ty) = ty.concrete() {
-                text = text.replace(&format!(".{ty}"), &format!(".{name}"));
-            }
-        }
-        w.write_str(&text)
-    }
+    text::function(func, &|name| name.to_string())
 }
 
 /// The text of `file` with `functions` in place of its own: its header, and each function with

@@ -49,13 +49,15 @@ mod options;
 mod pass;
 mod report;
 mod schedule;
+pub mod settings;
 mod simplify;
 mod slots;
 mod sroa;
+pub mod text;
 mod workarounds;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
-pub use options::Options;
+pub use options::{InlineHint, Options};
 pub use pass::{Pass, PassSet};
 pub use report::{
     DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind, SlotReport, Stats,

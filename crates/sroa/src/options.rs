@@ -1,6 +1,7 @@
 //! What a frontend can set.
 
 use crate::pass::PassSet;
+use alloc::string::String;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{StackSlot, ValueLabel};
 
@@ -23,6 +24,13 @@ pub struct Options {
     /// No indirect call reaches `setjmp` or its kin. Without this, a function is left alone if it
     /// makes one with such a signature to an unknown target. A batch finds it out for itself.
     pub indirect_calls_return_once: bool,
+    /// The symbols, or names such as `u0:7`, of more functions that may return twice.
+    pub returns_twice: Vec<String>,
+    /// How many instructions an ordinary call may add by being inlined, in place of the default.
+    /// The thresholds of other calls change in proportion.
+    pub inline_threshold: Option<u32>,
+    /// Whether the function is to be inlined into its callers.
+    pub inline_hint: InlineHint,
     /// Touch only the first so many slots of the function.
     pub slot_limit: Option<u32>,
     /// For bisection: make only the first so many changes, of whatever pass. At 0 the function is
@@ -53,6 +61,9 @@ impl Default for Options {
             pack_frame: true,
             pinned: Vec::new(),
             indirect_calls_return_once: false,
+            returns_twice: Vec::new(),
+            inline_threshold: None,
+            inline_hint: InlineHint::Auto,
             slot_limit: None,
             change_limit: None,
             disabled: PassSet::default(),
@@ -62,4 +73,17 @@ impl Default for Options {
             first_debug_label: None,
         }
     }
+}
+
+/// What the author of a function says about inlining it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InlineHint {
+    /// The inliner weighs each call.
+    #[default]
+    Auto,
+    /// It is inlined whatever it costs, wherever that is possible and the caller's bounds allow.
+    Always,
+    /// Its calls stay. They still get its summary.
+    Never,
 }

@@ -3,10 +3,12 @@
 mod file;
 mod limits;
 mod old_syntax;
+mod options;
 mod run_line;
 mod source;
 
 pub use file::ClifFile;
+pub use options::PassOptions;
 pub use run_line::RunLine;
 pub(crate) use run_line::is_run_line;
 pub use source::Source;

@@ -8,6 +8,7 @@ use cranelift_codegen::Context;
 use cranelift_codegen::cfg_printer::CFGPrinter;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::text;
 use cranelift_sroa_pipeline::{Outcome, Pipeline};
 
 pub(super) fn cat(check: &Check) {
@@ -52,13 +53,7 @@ pub(super) fn sroa(
 
 /// One line for each slot and for each call. The outcome has none unless they were asked for.
 fn remarks(outcome: &Outcome) -> String {
-    let slots = outcome.report.slots.iter().map(|report| {
-        let (slot, fate) = (report.slot, report.fate.name());
-        match report.remark {
-            Some(remark) => format!("{slot}: {fate} ({})\n", remark.reason.name()),
-            None => format!("{slot}: {fate}\n"),
-        }
-    });
+    let slots = text::remarks(&outcome.report).map(|line| line + "\n");
     let calls = outcome.calls.iter();
     let calls = calls.map(|call| format!("call {}: {}\n", call.callee, call.decision.name()));
     slots.chain(calls).collect()
