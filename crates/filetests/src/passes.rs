@@ -27,6 +27,10 @@ pub fn prepare(
         });
         ensure!(exists, "there is no {} to pin in {owner}", pin.slot);
     }
+    for name in settings.inline_hints.keys() {
+        let exists = functions.iter().any(|func| symbol(&func.name) == *name);
+        ensure!(exists, "there is no function `{name}` to inline or keep");
+    }
     // A key holds a slot in place as a pin does, but belongs to one function of the batch and
     // travels with the slot when that function is inlined.
     let pin_key = StackSlotKey::new(u64::from_be_bytes(*b"<pinned>"));
@@ -43,6 +47,10 @@ pub fn prepare(
     let names = Names::of(functions);
     let mut pipeline = Pipeline::new();
     pipeline.inline = settings.inline;
+    if !settings.inline_hints.is_empty() {
+        let hint = |func: &Function| (func.name.clone(), settings.inline_hint(&symbol(&func.name)));
+        pipeline.inline_hints = functions.iter().map(hint).collect();
+    }
     pipeline.time_passes = timing::is_enabled();
     pipeline.options = settings.options.clone();
     pipeline.options.remarks = options.remarks;

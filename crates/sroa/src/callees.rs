@@ -2,12 +2,25 @@
 
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{FuncRef, Function};
+use cranelift_codegen::ir::{FuncRef, Function, Signature};
 
 /// A source of facts about callees, for [`Sroa::run_with`](crate::Sroa::run_with).
 pub trait Callees {
     /// What is known of `callee`, as `func` refers to it.
     fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_>;
+
+    /// What is known of the target of an indirect call with this signature. `address` is the
+    /// target, if that is a constant.
+    fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {
+        let _ = (address, signature);
+        Callee::default()
+    }
+
+    /// Whether the address of `setjmp` or its kin may be around though no function in sight takes
+    /// it: in data, or from code that is compiled at another time.
+    fn may_expose_returns_twice(&self) -> bool {
+        false
+    }
 }
 
 /// Knows nothing beyond the names that CLIF itself carries.
@@ -28,6 +41,8 @@ pub struct Callee<'a> {
     pub summary: Option<&'a Summary>,
     /// It may return twice, as `setjmp` does, whatever its name.
     pub returns_twice: bool,
+    /// It never calls the code that is being compiled, so a call of it is no step of a recursion.
+    pub is_leaf: bool,
 }
 
 /// What a function does with each of its parameters, if that parameter is a pointer.

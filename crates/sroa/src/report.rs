@@ -49,6 +49,8 @@ pub struct Stats {
     pub bytes_after: u64,
     /// How many times the function was analysed.
     pub rounds: u64,
+    /// Functions that were compiled from their input, since Cranelift failed on our output.
+    pub fallbacks: u64,
     transforms: [u64; Transform::ALL.len()],
 }
 
@@ -70,6 +72,7 @@ impl AddAssign<&Stats> for Stats {
         self.bytes_before += other.bytes_before;
         self.bytes_after += other.bytes_after;
         self.rounds += other.rounds;
+        self.fallbacks += other.fallbacks;
         for (sum, count) in self.transforms.iter_mut().zip(other.transforms) {
             *sum += count;
         }

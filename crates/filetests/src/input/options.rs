@@ -24,7 +24,10 @@ fn argument(flag: &'static Flag) -> Arg {
     let arg = arg.help_heading(HEADING).value_parser(check);
     match flag.value {
         Some(value) => arg.value_name(value).action(ArgAction::Append),
-        None => arg.num_args(0).default_missing_value(""),
+        None => arg
+            .action(ArgAction::Set)
+            .num_args(0)
+            .default_missing_value(""),
     }
 }
 

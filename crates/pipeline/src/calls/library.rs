@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{FuncRef, Function, Signature, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::{CallSite, CallSites, Profile};
-use cranelift_sroa::{Callee, Callees, Options};
+use cranelift_sroa::{Callee, Callees, InlineHint, Options};
 use std::collections::VecDeque;
 
 /// What a function counts for beside its instructions, so that tiny ones are bounded too.
@@ -33,11 +33,18 @@ impl Entry {
         options: &Options,
     ) -> Self {
         let size = size(func);
-        let body = if profile.returns_twice {
+        let scale = if options.inline_hint == InlineHint::Always {
+            32
+        } else {
+            1
+        };
+        let body = if options.inline_hint == InlineHint::Never {
+            Err(CallDecision::Never)
+        } else if profile.returns_twice {
             Err(CallDecision::ReturnsTwice)
         } else if profile.overruns {
             Err(CallDecision::Unsupported)
-        } else if size > LARGEST_BODY || bulk(func) > LARGEST_BULK {
+        } else if size > scale * LARGEST_BODY || bulk(func) > scale * LARGEST_BULK {
             Err(CallDecision::TooCostly)
         } else {
             let body = Body::new(func, isa, options);
@@ -142,6 +149,10 @@ impl Callees for WithLibrary<'_> {
             known.summary = known.summary.or(entry.map(|entry| &entry.profile.summary));
         }
         known
+    }
+
+    fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {
+        self.embedder.describe_indirect(address, signature)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Many functions that may call each other: callees first, and on many threads if need be.
 
 use super::function::{Job, Outcome};
-use super::pipeline::Pipeline;
+use super::pipeline::{LIBRARY_CAPACITY, Pipeline};
 use crate::calls::graph::{levels, places};
 use crate::calls::library::Library;
 use cranelift_codegen::ir::Function;
@@ -64,7 +64,11 @@ impl Pipeline {
             return outcomes;
         }
         let start = Instant::now();
-        let mut library = Library::default();
+        let mut library = self
+            .earlier
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default();
         let levels = if self.inline {
             let places = places(funcs);
             let levels = levels(funcs, &places);
@@ -105,6 +109,28 @@ impl Pipeline {
                 outcomes[index] = std::mem::take(&mut job.outcome);
             }
         }
+        if let Some(earlier) = &mut self.earlier {
+            library.shrink_to(LIBRARY_CAPACITY);
+            *earlier = library;
+        }
+        if self.inline {
+            tell_ambiguous_names(funcs, &mut outcomes);
+        }
         outcomes
+    }
+}
+
+fn tell_ambiguous_names(funcs: &[Function], outcomes: &mut [Outcome]) {
+    let mut places = places(funcs);
+    for (func, outcome) in funcs.iter().zip(&mut *outcomes) {
+        outcome.is_ambiguous = places[&func.name].is_none();
+    }
+    for func in funcs {
+        if places.remove(&func.name) == Some(None) {
+            let name = &func.name;
+            log::error!(
+                "several functions are named {name}, so none of them is inlined: set each `Function::name` to what its callers call it"
+            );
+        }
     }
 }

@@ -22,6 +22,11 @@ pub struct Outcome {
     pub calls: Vec<CallReport>,
     /// All time in our passes and in the analyses that they need.
     pub time: Duration,
+    /// Why our output was given up, if the function was compiled from its input.
+    pub fallback: Option<String>,
+    /// Another function of the batch has its name, so calls of it were not followed. A new
+    /// `Function` is `u0:0` until it is given a name.
+    pub is_ambiguous: bool,
 }
 
 /// A function that waits for the passes, and then what they made of it.
@@ -92,7 +97,14 @@ impl Inliner for FromLibrary<'_> {
         may_change: &mut dyn FnMut() -> bool,
     ) -> bool {
         self.calls_out = self.library.calls_out(func, sites);
-        let (reports, chosen) = decide(func, sites, self.library, self.calls_out, may_change);
+        let (reports, chosen) = decide(
+            func,
+            sites,
+            self.library,
+            self.options,
+            self.calls_out,
+            may_change,
+        );
         if self.options.remarks {
             self.calls.extend(reports);
         }

@@ -5,11 +5,11 @@ use crate::calls::library::{Entry, Library};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CodegenResult, Context};
-use cranelift_sroa::{Callees, Options, Sroa};
+use cranelift_codegen::{CodegenResult, Context, FxHashMap};
+use cranelift_sroa::{Callees, InlineHint, Options, Sroa};
 
 /// How many instructions of earlier definitions are remembered. The oldest are forgotten.
-const LIBRARY_CAPACITY: usize = 1 << 19;
+pub(super) const LIBRARY_CAPACITY: usize = 1 << 19;
 
 /// Our passes, in front of Cranelift's. Reuse one for many functions.
 pub struct Pipeline {
@@ -22,6 +22,10 @@ pub struct Pipeline {
     pub options: Options,
     /// Whether [`Report::times`](cranelift_sroa::Report::times) is filled.
     pub time_passes: bool,
+    /// The functions that are always or never inlined, by `Function::name`.
+    pub inline_hints: FxHashMap<UserFuncName, InlineHint>,
+    /// What earlier batches have finished, if later ones are to know it.
+    pub(crate) earlier: Option<Library>,
     pass: Sroa,
 }
 
@@ -32,6 +36,8 @@ impl Default for Pipeline {
             inline: false,
             options: Options::default(),
             time_passes: false,
+            inline_hints: FxHashMap::default(),
+            earlier: None,
             pass: Sroa::new(),
         }
     }
@@ -82,7 +88,10 @@ impl Pipeline {
     }
 
     pub(super) fn job<'a>(&mut self, func: &'a mut Function) -> Job<'a> {
-        let options = self.options.clone();
+        let mut options = self.options.clone();
+        if let Some(&hint) = self.inline_hints.get(&func.name) {
+            options.inline_hint = hint;
+        }
         if let Some(limit) = &mut self.options.slot_limit {
             *limit = limit.saturating_sub(func.sized_stack_slots.len() as u32);
         }

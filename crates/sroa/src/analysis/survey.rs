@@ -2,11 +2,11 @@
 
 use super::cache::{Cache, Flow};
 use super::uses::access::{Cause, Kind};
+use super::uses::callee::CallTarget;
 use super::uses::fact::Fact;
 use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
 use crate::callees::{PointerUse, Summary};
 use crate::ir::edges::names_blocks;
-use crate::ir::libc::is_libcall;
 use crate::ir::range::widen;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -52,7 +52,7 @@ pub struct CallSite {
     pub inst: Inst,
     /// A guess of how often it runs for each call of the function.
     pub frequency: f32,
-    /// It is to come back, and its callee is not one of Cranelift's own, which call nothing.
+    /// It is to come back, and its callee is not known to leave our code alone.
     pub may_call_back: bool,
     /// One for each operand.
     pub args: Vec<Argument>,
@@ -202,7 +202,8 @@ impl CallSites {
             inst,
             frequency: frequencies.of(node),
             may_call_back: func.dfg.insts[graph.terminator(node)].opcode() != Opcode::Trap
-                && !is_libcall(func, inst),
+                && !CallTarget::of(func, inst, |value| uses.fact(func, value).constant())
+                    .is_some_and(|target| target.is_leaf(func, setting)),
             args: func.dfg.inst_args(inst).iter().map(argument).collect(),
         });
         let is_switch = |&inst: &Inst| func.dfg.insts[inst].opcode() == Opcode::StackSwitch;

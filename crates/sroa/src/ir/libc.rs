@@ -1,6 +1,7 @@
 //! The functions of the C library that the pass knows.
 
-use crate::callees::Callees;
+use crate::callees::{Callee, Callees};
+use alloc::string::{String, ToString};
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExternalName, FuncRef, Function, GlobalValueData, Inst, InstructionData,
     LibCall, Signature, Type, types,
@@ -58,7 +59,47 @@ pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn C
     }
 }
 
-fn returns_twice(mut name: &[u8]) -> bool {
+/// Whether `callee` is one of `names`, as [`Options::returns_twice`](crate::Options) has them.
+pub fn is_listed(
+    func: &Function,
+    callee: FuncRef,
+    callees: &dyn Callees,
+    names: &[String],
+) -> bool {
+    if names.is_empty() {
+        return false;
+    }
+    let name = &func.dfg.ext_funcs[callee].name;
+    let spelt = match *name {
+        ExternalName::User(user) => func
+            .params
+            .user_named_funcs()
+            .get(user)
+            .map(|u| u.to_string()),
+        _ => Some(name.display(None).to_string()),
+    };
+    let own = [spelt.as_deref(), callees.describe(func, callee).name];
+    let is_listed = |own: &str| names.iter().any(|name| name == own.trim_start_matches('%'));
+    own.into_iter().flatten().any(is_listed)
+}
+
+/// The symbol of `callee`, if that may be a function of the C library.
+pub fn imported_name<'a>(
+    func: &'a Function,
+    callee: FuncRef,
+    known: Callee<'a>,
+) -> Option<&'a [u8]> {
+    let data = &func.dfg.ext_funcs[callee];
+    let name = match (known.name, &data.name) {
+        (Some(name), _) => name.as_bytes(),
+        (None, ExternalName::TestCase(name)) => name.raw(),
+        _ => return None,
+    };
+    (!known.defined && !data.colocated && !data.patchable).then_some(name)
+}
+
+/// Whether `name` is the symbol of `setjmp` or one of its kin.
+pub fn returns_twice(mut name: &[u8]) -> bool {
     while let [b'_', rest @ ..] = name {
         name = rest;
     }
@@ -132,14 +173,7 @@ pub fn exposes_returns_twice(func: &Function, callees: &dyn Callees) -> bool {
         .layout
         .blocks()
         .flat_map(|block| func.layout.block_insts(block));
-    func.global_values.values().any(is_symbol)
+    callees.may_expose_returns_twice()
+        || func.global_values.values().any(is_symbol)
         || func.dfg.ext_funcs.keys().any(is_suspect) && insts.any(takes_address)
-}
-
-/// Whether `call` is of one of the functions that Cranelift itself may call.
-pub fn is_libcall(func: &Function, call: Inst) -> bool {
-    let InstructionData::Call { func_ref, .. } = func.dfg.insts[call] else {
-        return false;
-    };
-    matches!(func.dfg.ext_funcs[func_ref].name, ExternalName::LibCall(_))
 }

@@ -4,6 +4,7 @@ pub mod constant;
 pub mod edges;
 pub mod edit;
 pub mod labels;
+pub mod leaves;
 pub mod libc;
 pub mod memory;
 pub mod pool;

@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             after.functions
         }
         None => {
-            options.rewritten_apart = !args.passes.inline;
+            options.rewritten_apart = !args.passes.settings.inline;
             let mut functions = file.functions.clone();
             prepare(&mut functions, &*isa, &args.passes).map_err(|error| file.locate(error))?;
             functions

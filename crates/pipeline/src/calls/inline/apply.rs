@@ -5,14 +5,14 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::inline::{Inline, InlineCommand};
 use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
-use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, SourceLoc, Value};
+use cranelift_codegen::ir::{Inst, InstBuilder, MemFlags, Opcode, SourceLoc, Value};
 use cranelift_codegen::traversals::Dfs;
-use cranelift_codegen::{Context, FxHashMap};
+use cranelift_codegen::{Context, FxHashMap, FxHashSet};
 use std::borrow::Cow;
 
 /// Where the entities of one body start in the caller.
 struct Inlined<'a> {
-    body: &'a Function,
+    body: Cow<'a, Function>,
     call: SourceLoc,
     first_global: usize,
     first_inst: usize,
@@ -21,6 +21,7 @@ struct Inlined<'a> {
 struct Chosen<'a> {
     bodies: FxHashMap<Inst, &'a Body>,
     inlined: Vec<Inlined<'a>>,
+    caller_has_regions: bool,
 }
 
 impl Inline for Chosen<'_> {
@@ -35,30 +36,70 @@ impl Inline for Chosen<'_> {
         let Some(body) = self.bodies.remove(&call) else {
             return InlineCommand::KeepCall;
         };
-        self.inlined.push(Inlined {
-            body: &body.func,
+        let body = match has_regions(&body.func) || self.caller_has_regions {
+            true => Cow::Owned(fenced(&body.func)),
+            false => Cow::Borrowed(&body.func),
+        };
+        let inlined = self.inlined.push_mut(Inlined {
+            body,
             call: caller.srcloc(call),
             first_global: caller.global_values.len(),
             first_inst: caller.dfg.num_insts(),
         });
         InlineCommand::Inline {
-            callee: Cow::Borrowed(&body.func),
+            callee: Cow::Borrowed(&*inlined.body),
             visit_callee: false,
         }
     }
 }
 
+fn has_regions(func: &Function) -> bool {
+    func.dfg.alias_regions.len() > 0
+}
+
+/// `body` with a fence on each way in and out, as the call was. Regions are a promise about one
+/// function: its caller may reach the same memory through another region, or through none.
+fn fenced(body: &Function) -> Function {
+    let mut func = body.clone();
+    let mut pos = FuncCursor::new(&mut func);
+    for block in body.layout.blocks() {
+        if body.layout.entry_block() == Some(block) {
+            pos.goto_first_inst(block);
+            pos.ins().sequence_point();
+        }
+        pos.goto_last_inst(block);
+        if (pos.current_inst()).is_some_and(|last| body.dfg.insts[last].opcode() == Opcode::Return)
+        {
+            pos.ins().sequence_point();
+        }
+    }
+    func
+}
+
 /// Replaces each call with its body.
-pub fn apply(func: &mut Function, calls: Vec<(Inst, &Body)>) {
+pub fn apply(func: &mut Function, mut calls: Vec<(Inst, &Body)>) {
+    // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
+    // of that. Only regions make many kinds.
+    let (mut flags_left, mut counted) = (u32::from(u16::MAX) / 4, FxHashSet::default());
+    calls.retain(|&(_, body)| {
+        if has_regions(&body.func) && counted.insert(std::ptr::from_ref(body)) {
+            let is_used = |&n: &u32| {
+                MemFlags::with_number(n)
+                    .is_some_and(|flags| body.func.dfg.mem_flags.is_valid(flags))
+            };
+            flags_left = flags_left.saturating_sub((0..).take_while(is_used).count() as u32);
+        }
+        flags_left > 0 || !has_regions(&body.func)
+    });
     let mut chosen = Chosen {
         bodies: calls.into_iter().collect(),
         inlined: Vec::new(),
+        caller_has_regions: has_regions(func),
     };
     split_after_calls(func, &chosen);
     let mut ctx = Context::for_function(std::mem::replace(func, Function::new()));
-    // It fails only for want of memory flags, and without alias regions there are too few kinds.
     ctx.inline(&mut chosen)
-        .expect("neither side has alias regions");
+        .expect("there is room for the memory flags");
     *func = ctx.func;
     let mut end = func.dfg.num_insts();
     for inlined in chosen.inlined.iter().rev() {
@@ -111,7 +152,7 @@ fn rename_symbols(func: &mut Function, inlined: &Inlined) {
 
 /// Gives each copied instruction the location that it had, or else that of the call.
 fn copy_srclocs(func: &mut Function, inlined: &Inlined, end: usize) {
-    let body = inlined.body;
+    let body = &*inlined.body;
     if inlined.call.is_default() && body.params.base_srcloc().is_default() {
         return;
     }

@@ -12,8 +12,8 @@ use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{self, *};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
-use cranelift_sroa::Options;
 use cranelift_sroa::calls::{copies_struct_arguments, without_promises};
+use cranelift_sroa::{InlineHint, Options};
 
 pub struct Body {
     pub func: Function,
@@ -26,6 +26,7 @@ pub struct Body {
     pub has_returning_call: bool,
     /// Its calls can all be turned into `try_call`s with the caller's handlers.
     pub fits_try_call: bool,
+    pub is_always_inlined: bool,
 }
 
 impl Body {
@@ -35,7 +36,7 @@ impl Body {
             data.key.is_some() || options.pinned.contains(&slot)
         };
         if source.stack_limit.is_some()
-            || source.dfg.alias_regions.len() > 0
+            || has_undefined_name(source)
             || !source.dfg.dynamic_types.is_empty()
             || !source.debug_tags.is_empty()
             || source.sized_stack_slots.iter().any(is_watched)
@@ -88,6 +89,7 @@ impl Body {
             has_tail_call,
             has_returning_call,
             fits_try_call,
+            is_always_inlined: options.inline_hint == InlineHint::Always,
         })
     }
 }
@@ -99,6 +101,17 @@ pub fn frame_bytes(func: &Function) -> u64 {
         u64::from(slot.size) + align.saturating_sub(16)
     };
     func.sized_stack_slots.values().map(padded).sum()
+}
+
+/// Text can refer to an entry that the function's table of names lacks.
+fn has_undefined_name(func: &Function) -> bool {
+    let symbols = func.global_values.values().filter_map(|data| match data {
+        GlobalValueData::Symbol { name, .. } => Some(name),
+        _ => None,
+    });
+    let mut names = symbols.chain(func.dfg.ext_funcs.values().map(|callee| &callee.name));
+    let table = func.params.user_named_funcs();
+    names.any(|name| matches!(*name, ExternalName::User(name) if !table.is_valid(name)))
 }
 
 fn needs_own_frame(func: &Function, data: &InstructionData) -> bool {
@@ -370,6 +383,13 @@ impl InstructionMapper for Copier<'_> {
     /// `readonly` and `can_move` hold for the callee's run but not for the caller's.
     fn map_mem_flags(&mut self, flags: ir::MemFlags) -> ir::MemFlags {
         let flags = without_promises(self.source.dfg.mem_flags[flags]);
-        self.func.dfg.mem_flags.insert_unchecked(flags)
+        let region = flags.alias_region().map(|region| {
+            let data = self.source.dfg.alias_regions[region].clone();
+            self.func.dfg.alias_regions.insert(data)
+        });
+        self.func
+            .dfg
+            .mem_flags
+            .insert_unchecked(flags.with_alias_region(region))
     }
 }

@@ -43,6 +43,8 @@ pub enum CallDecision {
     Unsupported,
     /// It is past the bisection limit.
     PastLimit,
+    /// The callee is declared never to be inlined.
+    Never,
 }
 
 impl CallDecision {
@@ -57,6 +59,7 @@ impl CallDecision {
         Self::ReturnsTwice,
         Self::Unsupported,
         Self::PastLimit,
+        Self::Never,
     ];
 
     /// A short name for tables and JSON.
@@ -71,6 +74,7 @@ impl CallDecision {
             Self::ReturnsTwice => "returns-twice",
             Self::Unsupported => "unsupported",
             Self::PastLimit => "past-limit",
+            Self::Never => "never",
         }
     }
 }

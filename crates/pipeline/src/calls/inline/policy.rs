@@ -7,6 +7,7 @@ use crate::calls::library::{Entry, Library};
 use crate::calls::names::{callee_name, direct_callee};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_sroa::Options;
 use cranelift_sroa::calls::{Argument, CallSite, CallSites, fold_inst, taken_edge};
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
@@ -86,16 +87,18 @@ fn fitting_body<'a>(
         Opcode::TryCall => body.fits_try_call,
         _ => !body.has_tail_call,
     };
-    // The call orders the caller's regions, and the callee's accesses are in none.
-    let is_plain = func.dfg.alias_regions.len() == 0
-        && !func.debug_tags.has(call)
-        && func.dfg.user_stack_map_entries(call).is_none();
+    let is_plain = !func.debug_tags.has(call) && func.dfg.user_stack_map_entries(call).is_none();
     (fits && is_plain)
         .then_some(body)
         .ok_or(CallDecision::Unsupported)
 }
 
-fn assess<'a>(func: &Function, site: &CallSite, library: &'a Library) -> Option<Candidate<'a>> {
+fn assess<'a>(
+    func: &Function,
+    site: &CallSite,
+    library: &'a Library,
+    options: &Options,
+) -> Option<Candidate<'a>> {
     let callee = direct_callee(func, site.inst)?;
     let entry = library.resolve(func, callee)?;
     let body = entry.and_then(|entry| fitting_body(func, site.inst, entry));
@@ -117,14 +120,19 @@ fn assess<'a>(func: &Function, site: &CallSite, library: &'a Library) -> Option<
         }
     }
     savings += promoted;
+    let warm = options
+        .inline_threshold
+        .map_or(WARM_THRESHOLD, |own| own.min(1 << 20));
     let threshold = match site.frequency {
         ..COLD => 0,
-        ..=HOT => WARM_THRESHOLD + ACCESS_BONUS * promoted,
-        _ => HOT_THRESHOLD + ACCESS_BONUS * promoted,
+        ..=HOT => warm + ACCESS_BONUS * promoted,
+        _ => HOT_THRESHOLD * warm / WARM_THRESHOLD + ACCESS_BONUS * promoted,
     };
     let decision = match body {
         Err(reason) => reason,
-        Ok(_) if cost > savings + threshold => CallDecision::TooCostly,
+        Ok(body) if cost > savings + threshold && !body.is_always_inlined => {
+            CallDecision::TooCostly
+        }
         Ok(_) => CallDecision::Inlined,
     };
     let callee = callee_name(func, callee)?;
@@ -148,13 +156,14 @@ pub fn decide<'a>(
     func: &Function,
     sites: &CallSites,
     library: &'a Library,
+    options: &Options,
     may_recur: bool,
     may_change: &mut dyn FnMut() -> bool,
 ) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
     let mut all: Vec<_> = sites
         .calls
         .iter()
-        .filter_map(|site| assess(func, site, library))
+        .filter_map(|site| assess(func, site, library, options))
         .collect();
     let mut frame_left = if may_recur {
         RECURSIVE_FRAME_ALLOWANCE
@@ -183,14 +192,14 @@ pub fn decide<'a>(
             call.report.decision = CallDecision::ReturnsTwice;
         } else if sites.is_rigid {
             call.report.decision = CallDecision::Unsupported;
-        } else if growth > code_left {
+        } else if growth > code_left && !body.is_always_inlined {
             call.report.decision = CallDecision::CodeGrowth;
         } else if body.frame_bytes > frame_left || holds_frame {
             call.report.decision = CallDecision::FrameGrowth;
         } else if !may_change() {
             call.report.decision = CallDecision::PastLimit;
         } else {
-            code_left -= growth;
+            code_left = code_left.saturating_sub(growth);
             frame_left -= body.frame_bytes;
             chosen.push((call.report.inst, body));
         }

@@ -1,11 +1,12 @@
 //! What the scan makes of calls.
 
 use super::access::{Cause, Kind};
+use super::callee::CallTarget;
 use super::fact::Fact;
 use super::scan::Scan;
 use super::table::Fold;
 use crate::callees::PointerUse;
-use crate::ir::libc::{Known, classify, fits_setjmp};
+use crate::ir::libc::{Known, classify, fits_setjmp, is_listed};
 use crate::report::Reason;
 use core::cell::LazyCell;
 use cranelift_codegen::ir::instructions::CallInfo;
@@ -23,7 +24,7 @@ impl Scan<'_> {
                 CallInfo::Indirect(signature, args) => {
                     let target = self.operand(dfg.inst_args(inst)[0]);
                     self.escape(target, inst, Cause::Number);
-                    if self.may_return_twice(dfg.inst_args(inst)[0], signature) {
+                    if self.may_return_twice(inst) {
                         self.uses.calls.returns_twice.get_or_insert(inst);
                     }
                     (None, signature, args)
@@ -51,7 +52,7 @@ impl Scan<'_> {
             }
             _ => {
                 self.uses.calls.unknown.push((self.node, inst));
-                self.arguments(inst, callee, signature, args);
+                self.arguments(inst, signature, args);
             }
         }
         let lends = first..self.uses.accesses.len();
@@ -72,23 +73,39 @@ impl Scan<'_> {
         }
     }
 
-    /// Whether a call of `target` could be one of `setjmp`. A `func_addr` answers for itself, and
+    fn target(&self, call: Inst) -> Option<CallTarget> {
+        CallTarget::of(self.func, call, |value| {
+            self.uses.fact(self.func, value).constant()
+        })
+    }
+
+    /// Whether an indirect call could be one of `setjmp`. A `func_addr` answers for itself, and
     /// an embedder that writes a bare address knows what is there.
-    fn may_return_twice(&self, target: Value, signature: SigRef) -> bool {
-        let dfg = &self.func.dfg;
-        let source = dfg
-            .value_def(target)
-            .inst()
-            .map(|inst| dfg.insts[inst].opcode());
-        !self.setting.options.indirect_calls_return_once
-            && !matches!(source, Some(Opcode::FuncAddr | Opcode::Iconst))
-            && fits_setjmp(&dfg.signatures[signature], self.setting.target.pointer)
+    fn may_return_twice(&self, call: Inst) -> bool {
+        let Some(target @ CallTarget::Pointer(address, signature)) = self.target(call) else {
+            return false;
+        };
+        let signature = &self.func.dfg.signatures[signature];
+        let options = self.setting.options;
+        let is_suspect = address.is_none()
+            && !options.indirect_calls_return_once
+            && fits_setjmp(signature, self.setting.target.pointer);
+        is_suspect || target.describe(self.func, self.setting).returns_twice
     }
 
     pub fn classify(&mut self, inst: Inst, callee: FuncRef) -> Known {
         let (func, setting) = (self.func, self.setting);
-        let known = *self.uses.known[callee]
-            .get_or_insert_with(|| classify(func, callee, setting.target.pointer, setting.callees));
+        let known = *self.uses.known[callee].get_or_insert_with(|| {
+            match is_listed(
+                func,
+                callee,
+                setting.callees,
+                &setting.options.returns_twice,
+            ) {
+                true => Known::ReturnsTwice,
+                false => classify(func, callee, setting.target.pointer, setting.callees),
+            }
+        });
         if known == Known::ReturnsTwice {
             self.uses.calls.returns_twice.get_or_insert(inst);
         }
@@ -114,21 +131,11 @@ impl Scan<'_> {
         }
     }
 
-    fn arguments(
-        &mut self,
-        inst: Inst,
-        callee: Option<FuncRef>,
-        signature: SigRef,
-        args: &[Value],
-    ) {
+    fn arguments(&mut self, inst: Inst, signature: SigRef, args: &[Value]) {
         let dfg = &self.func.dfg;
         let is_tail_call = dfg.insts[inst].opcode().is_return();
-        let (func, callees) = (self.func, self.setting.callees);
-        let summary = LazyCell::new(|| {
-            callee
-                .filter(|&callee| !is_tail_call && !dfg.ext_funcs[callee].patchable)
-                .and_then(|callee| callees.describe(func, callee).summary)
-        });
+        let (func, setting, target) = (self.func, self.setting, self.target(inst));
+        let summary = LazyCell::new(|| target.filter(|_| !is_tail_call)?.summary(func, setting));
         for (index, &arg) in args.iter().enumerate() {
             let address = self.operand(arg);
             if address.slot().is_none() {
@@ -145,7 +152,10 @@ impl Scan<'_> {
                 }
                 continue;
             }
-            match summary.and_then(|summary| summary.params.get(index)) {
+            match summary
+                .as_ref()
+                .and_then(|summary| summary.params.get(index))
+            {
                 // Such a callee may still test the pointer, and no access keeps the slot's place.
                 Some(PointerUse::Borrowed { reads, writes })
                     if reads.is_empty() && writes.is_empty() =>

@@ -37,6 +37,13 @@ impl Fact {
         Self::Within(slot, i32::MIN, i32::MAX)
     }
 
+    pub fn constant(self) -> Option<i64> {
+        match self {
+            Self::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
     pub fn slot(self) -> Option<StackSlot> {
         match self {
             Self::Exact(slot, _) | Self::Within(slot, ..) => Some(slot),

@@ -5,6 +5,7 @@
 
 pub mod access;
 mod arithmetic;
+pub mod callee;
 mod calls;
 pub mod fact;
 mod memory;
