@@ -2,6 +2,24 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
+// A newer line takes the names of the default one.
+#[cfg(feature = "cranelift-136")]
+extern crate cranelift_codegen_136 as cranelift_codegen;
+#[cfg(feature = "cranelift-137")]
+extern crate cranelift_codegen_137 as cranelift_codegen;
+#[cfg(feature = "cranelift-138")]
+extern crate cranelift_codegen_138 as cranelift_codegen;
+#[cfg(feature = "cranelift-139")]
+extern crate cranelift_codegen_139 as cranelift_codegen;
+#[cfg(feature = "cranelift-136")]
+extern crate cranelift_module_136 as cranelift_module;
+#[cfg(feature = "cranelift-137")]
+extern crate cranelift_module_137 as cranelift_module;
+#[cfg(feature = "cranelift-138")]
+extern crate cranelift_module_138 as cranelift_module;
+#[cfg(feature = "cranelift-139")]
+extern crate cranelift_module_139 as cranelift_module;
+
 mod calls;
 mod driver;
 mod module;

@@ -39,6 +39,16 @@
 
 extern crate alloc;
 
+// A newer line takes the name of the default one.
+#[cfg(feature = "cranelift-136")]
+extern crate cranelift_codegen_136 as cranelift_codegen;
+#[cfg(feature = "cranelift-137")]
+extern crate cranelift_codegen_137 as cranelift_codegen;
+#[cfg(feature = "cranelift-138")]
+extern crate cranelift_codegen_138 as cranelift_codegen;
+#[cfg(feature = "cranelift-139")]
+extern crate cranelift_codegen_139 as cranelift_codegen;
+
 mod analysis;
 mod callees;
 mod inliner;
@@ -54,6 +64,7 @@ mod simplify;
 mod slots;
 mod sroa;
 pub mod text;
+mod version;
 mod workarounds;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
@@ -64,6 +75,7 @@ pub use report::{
     Transform,
 };
 pub use sroa::Sroa;
+pub use version::cranelift_line;
 
 /// What an inliner is built on: its place in the schedule, what it is told of callers and callees,
 /// and the few helpers that it shares with the passes. `cranelift-sroa-pipeline` has one.
@@ -75,4 +87,5 @@ pub mod calls {
     pub use crate::ir::libc::{exposes_returns_twice, returns_twice};
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::target::copies_struct_arguments;
+    pub use crate::version::has_stack_limit;
 }

@@ -117,6 +117,7 @@ named_enum! {
         DebugTag = "debug-tag": "a debug tag names it",
         StackMap = "stack-map": "a stack map names it",
         Atomic = "atomic": "it has an atomic access",
+        Volatile = "volatile": "it has an access that is volatile or has a user trap code",
         OutOfBounds = "out-of-bounds": "an access is out of bounds",
         NeighbourOverruns = "neighbour-overruns": "an access past another slot may land in its space",
         ReturnsTwice = "returns-twice": "the function makes a call that may return twice",

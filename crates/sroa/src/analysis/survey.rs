@@ -8,6 +8,7 @@ use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
 use crate::callees::{PointerUse, Summary};
 use crate::ir::edges::names_blocks;
 use crate::ir::range::widen;
+use crate::version::has_stack_limit;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
@@ -128,7 +129,9 @@ impl Profile {
 
         let returns_twice = uses.calls.returns_twice.is_some();
         // The prologue reads the limit through this one, with no instruction to show it.
-        let limit_base = (func.stack_limit).and(func.special_param(ArgumentPurpose::VMContext));
+        let limit_base = func
+            .special_param(ArgumentPurpose::VMContext)
+            .filter(|_| has_stack_limit(func));
         let pointer_use = |(index, &param): (usize, &_)| {
             let slot = &uses.slots[StackSlot::new(first + index)];
             let is_pointer = func.dfg.value_type(param) == target.pointer;

@@ -1,6 +1,7 @@
 //! Loads, stores and their flags.
 
-use cranelift_codegen::ir::{MemFlagsData, Opcode, Type, types};
+use crate::version::{is_volatile, with_flag};
+use cranelift_codegen::ir::{DataFlowGraph, MemFlags, MemFlagsData, Opcode, TrapCode, Type, types};
 
 /// Runs of more bytes than this that are only ever copied are left to `memcpy`.
 pub const LONGEST_INLINE_COPY: u32 = 64;
@@ -20,12 +21,36 @@ pub fn memory_type(opcode: Opcode, ty: Type) -> Option<Type> {
 
 /// `flags`, less what they say of one address: `aligned`, `readonly` and `can_move`.
 pub fn without_promises(flags: MemFlagsData) -> MemFlagsData {
-    let plain = MemFlagsData::new()
+    let mut plain = MemFlagsData::new()
         .with_trap_code(flags.trap_code())
         .with_alias_region(flags.alias_region());
+    if is_volatile(flags) {
+        plain = with_flag(plain, "volatile");
+    }
     flags
         .explicit_endianness()
         .map_or(plain, |order| plain.with_endianness(order))
+}
+
+/// Whether an access must reach machine code as it is written: it is `volatile`, or has a user trap
+/// code. No pass may remove, repeat, split, merge or move it, even if it is to a slot.
+#[inline]
+pub fn is_exact(flags: MemFlagsData) -> bool {
+    let is_user = |code: TrapCode| !TrapCode::non_user_traps().contains(&code);
+    flags.trap_code().is_some_and(is_user) || is_volatile(flags)
+}
+
+/// Whether a load has no effect but its result, so that it may be narrowed, repeated or dropped.
+#[inline]
+pub fn is_removable(flags: MemFlagsData) -> bool {
+    flags.notrap() && !is_volatile(flags)
+}
+
+/// All flags that the function has, which are few. Some may be out of use.
+pub fn all_flags(dfg: &DataFlowGraph) -> impl Iterator<Item = MemFlagsData> {
+    let all = (0..).map_while(MemFlags::with_number);
+    all.take_while(|&flags| dfg.mem_flags.is_valid(flags))
+        .map(|flags| dfg.mem_flags[flags])
 }
 
 /// The flags of an access that the pass makes.

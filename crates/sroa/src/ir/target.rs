@@ -12,8 +12,18 @@ pub fn copies_struct_arguments(isa: &dyn TargetIsa) -> bool {
     isa.name() == "x64"
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    X64,
+    Aarch64,
+    Riscv64,
+    S390x,
+    Pulley,
+}
+
 #[derive(Clone, Copy)]
 pub struct Target {
+    pub backend: Backend,
     pub pointer: Type,
     pub order: Endianness,
     /// Vector registers always exist and are the float registers.
@@ -26,6 +36,13 @@ impl Target {
     pub fn new(isa: &dyn TargetIsa) -> Self {
         let order = isa.endianness();
         Self {
+            backend: match isa.name() {
+                "x64" => Backend::X64,
+                "aarch64" => Backend::Aarch64,
+                "riscv64" => Backend::Riscv64,
+                "s390x" => Backend::S390x,
+                _ => Backend::Pulley,
+            },
             pointer: isa.pointer_type(),
             order,
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),

@@ -1,24 +1,45 @@
 //! Guards against faults of Cranelift that the input's slots happened to hide, a file for each.
 //!
 //! Guards are not passes: they cannot be turned off, and run whenever a pass has changed the
-//! function.
+//! function. `sites` and `loops` find the places for them, and `barriers` has their tools. The
+//! tests in `crates/filetests/tests/workarounds.rs` fail once Cranelift no longer needs one.
 
 mod alignment;
-mod fences;
+mod atomics;
+mod barriers;
+mod dead_stores;
+mod exact_accesses;
+mod far_offsets;
+mod float_minimum;
+mod float_xor;
+mod fused_comparisons;
+mod idempotent_stores;
+mod loops;
+mod polling;
 mod promises;
+mod pulley_idioms;
+mod regions;
+mod shift_amounts;
+mod sites;
+mod small_vectors;
 mod wide_selects;
 
 use crate::slots::context::Context;
 use alignment::declare_alignment;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, MemFlags, Opcode, StackSlot};
-use fences::{Fences, fence_if_needed};
+use dead_stores::LastStores;
+use exact_accesses::Repetitions;
+use loops::Loops;
 use promises::drop_dependent_can_move;
-use wide_selects::split_wide_select;
+use sites::Sites;
 
 #[derive(Default)]
 pub struct Guards {
-    fences: Fences,
+    repetitions: Repetitions,
+    sites: Sites,
+    loops: Loops,
+    last_stores: LastStores,
     old_flags: Vec<(Inst, MemFlags)>,
     old_alignments: Vec<(StackSlot, u8)>,
 }
@@ -28,6 +49,7 @@ impl Guards {
     pub fn before_passes(&mut self, cx: &mut Context) {
         self.old_flags.clear();
         self.old_alignments.clear();
+        self.repetitions.compute(cx.func);
         drop_dependent_can_move(cx.func, &mut self.old_flags);
         let input = cx.cache.scan(cx.func, cx.setting);
         declare_alignment(cx.func, input, &mut self.old_alignments);
@@ -45,19 +67,37 @@ impl Guards {
         }
     }
 
+    /// No guard changes the graph.
     pub fn after_passes(&mut self, cx: &mut Context) {
-        let func = &mut *cx.func;
+        let (func, target) = (&mut *cx.func, cx.setting.target);
         let graph = cx.cache.graph(func);
-        for node in graph.nodes() {
-            let mut next = func.layout.first_inst(graph.block(node));
-            while let Some(inst) = next {
-                next = func.layout.next_inst(inst);
-                if func.dfg.insts[inst].opcode() == Opcode::Select {
-                    split_wide_select(func, inst);
-                }
-                fence_if_needed(func, inst);
-            }
+        self.sites.compute(func, graph);
+        self.loops.compute(func, graph, &self.sites);
+        let (sites, loops) = (&self.sites, &self.loops);
+
+        // The stores and calls that vanished were fences to alias analysis.
+        atomics::guard(func, sites);
+        exact_accesses::guard(func, sites, &self.repetitions);
+        idempotent_stores::guard(func, graph, sites);
+        polling::guard(func, graph, loops);
+        dead_stores::guard(func, graph, sites, loops, &mut self.last_stores);
+        if func.dfg.alias_regions.len() > 0 {
+            regions::guard(func, graph, sites);
         }
-        self.fences.insert(func, graph);
+
+        // The loads that vanished kept the optimiser and the backends from matching.
+        fused_comparisons::guard(func, target, graph, sites);
+        far_offsets::guard(func, sites);
+        for &inst in &sites.operations {
+            let opcode = func.dfg.insts[inst].opcode();
+            let operand = func.dfg.inst_args(inst)[usize::from(opcode == Opcode::Select)];
+            let ty = func.dfg.value_type(operand);
+            small_vectors::guard(func, inst, opcode, ty);
+            float_xor::guard(func, inst, opcode, ty);
+            float_minimum::guard(func, target, inst, opcode, ty);
+            shift_amounts::guard(func, target, inst, opcode, ty);
+            pulley_idioms::guard(func, target, inst, opcode, ty);
+            wide_selects::guard(func, target, inst, opcode, ty);
+        }
     }
 }

@@ -1,20 +1,28 @@
-//! Flags that are true of a function as it comes, and that the pass could make false.
+//! Cranelift 0.135 to 0.139 hoist a `can_move` load as far as its address allows.
+//!
+//! A frontend may count on the load of the address to keep it below a check. Once the address is a
+//! value, nothing does, so the flag goes before the passes run:
+//!
+//! ```clif
+//! v2 = load.i64 slot
+//! v3 = load.i64 notrap readonly can_move v2   =>   v3 = load.i64 notrap readonly v0
+//! ```
+//!
+//! A load that promises less is always right.
 
-use crate::ir::memory::{has_effects, without_promises};
+use crate::ir::memory::{all_flags, has_effects, without_promises};
+use crate::version::with_flag;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::function::FunctionStencil;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlags};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlags, MemFlagsData};
 
 /// A `can_move` load may be safe only because its address comes from a load, a call or a block
 /// parameter, which keeps it below a check. The flag stays where the address is known on entry.
 /// Adds the flags that it replaces to `old`.
 pub fn drop_dependent_can_move(func: &mut Function, old: &mut Vec<(Inst, MemFlags)>) {
     let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
-    let mut all_flags = (0..)
-        .map_while(MemFlags::with_number)
-        .take_while(|&flags| dfg.mem_flags.is_valid(flags));
-    if !all_flags.any(|flags| dfg.mem_flags[flags].can_move()) {
+    if !all_flags(dfg).any(MemFlagsData::can_move) {
         return;
     }
     let mut known_on_entry = EntitySet::new();
@@ -30,7 +38,7 @@ pub fn drop_dependent_can_move(func: &mut Function, old: &mut Vec<(Inst, MemFlag
                 if data.can_move() && !has_known_args {
                     let mut kept = without_promises(data);
                     if data.readonly() {
-                        kept.set_readonly();
+                        kept = with_flag(kept, "readonly");
                     }
                     old.push((inst, *flags));
                     // A function that has run out of flags is left alone.

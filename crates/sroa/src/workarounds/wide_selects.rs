@@ -1,17 +1,31 @@
-//! Selects of `i128`.
+//! Cranelift 0.135 to 0.139 turn a `select` of `i128` into a minimum that some backends lack.
+//!
+//! AArch64 has none, nor has x86-64 before 0.137. The halves are chosen one by one:
+//!
+//! ```clif
+//! v2 = icmp sgt v0, v1                 v2 = icmp sgt v0, v1
+//! v3 = select v2, v0, v1        =>     v4 = select v2, low0, low1
+//!                                      v5 = select v2, high0, high1
+//!                                      v3 = iconcat v4, v5
+//! ```
+//!
+//! That is what the backends do with such a `select` anyway.
 
 use crate::ir::edit::before;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, types};
+use crate::ir::target::{Backend, Target};
+use crate::version::LINE;
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Type, types};
 
-/// Cranelift would turn some into an `smax.i128` or its kin, which x86-64 and AArch64 cannot lower.
-pub fn split_wide_select(func: &mut Function, select: Inst) {
-    if let &[condition, x, y] = func.dfg.inst_args(select)
-        && func.dfg.value_type(x) == types::I128
+pub fn guard(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
+    let has_minimum = LINE >= 137 && target.backend == Backend::X64;
+    if (opcode, ty) == (Opcode::Select, types::I128)
+        && !has_minimum
+        && let &[condition, x, y] = func.dfg.inst_args(inst)
     {
-        let mut pos = before(func, select);
+        let mut pos = before(func, inst);
         let [x, y] = [x, y].map(|value| pos.ins().isplit(value));
         let low = pos.ins().select(condition, x.0, y.0);
         let high = pos.ins().select(condition, x.1, y.1);
-        func.replace(select).iconcat(low, high);
+        func.replace(inst).iconcat(low, high);
     }
 }

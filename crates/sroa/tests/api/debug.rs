@@ -294,7 +294,7 @@ fn a_trap_is_reported_at_the_access_that_it_came_from() {
         @10 v2 = stack_addr.i64 ss0
         @20 store notrap v1, v2
         @30 v3 = select v0, v2, v1
-        @40 v4 = load.i64 user1 v3
+        @40 v4 = load.i64 int_ovf v3
         @50 return v4
         }",
     );

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{self, *};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
-use cranelift_sroa::calls::{copies_struct_arguments, without_promises};
+use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit, without_promises};
 use cranelift_sroa::{InlineHint, Options};
 
 pub struct Body {
@@ -35,7 +35,7 @@ impl Body {
         let is_watched = |(slot, data): (_, &StackSlotData)| {
             data.key.is_some() || options.pinned.contains(&slot)
         };
-        if source.stack_limit.is_some()
+        if has_stack_limit(source)
             || has_undefined_name(source)
             || !source.dfg.dynamic_types.is_empty()
             || !source.debug_tags.is_empty()

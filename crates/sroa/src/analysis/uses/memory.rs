@@ -3,7 +3,7 @@
 use super::access::{Access, Cause, Kind, NO_ACCESS};
 use super::fact::{Fact, Role};
 use super::scan::Scan;
-use crate::ir::memory::memory_type;
+use crate::ir::memory::{is_exact, memory_type};
 use crate::report::Reason;
 use core::ops::Range;
 use cranelift_codegen::ir::{Inst, MemFlags, Opcode, StackSlot, Value};
@@ -44,7 +44,7 @@ impl Scan<'_> {
         flags: MemFlags,
         offset: i64,
     ) {
-        let plain = opcode == Opcode::Store;
+        let plain = opcode == Opcode::Store && !is_exact(self.func.dfg.mem_flags[flags]);
         let value = self.uses.resolve(self.func, data);
         let data = self.used(value, if plain { Role::Moved } else { Role::Computed });
         let mut address = self.operand(address);
@@ -101,6 +101,10 @@ impl Scan<'_> {
             if slot.is_some_and(|slot| u32::from(slot.align_shift) < ty.bytes().ilog2()) {
                 self.uses.slots[address.slot()?].is_overaligned = true;
             }
+        }
+        if is_exact(flags) {
+            self.keep(address.slot()?, inst, Reason::Volatile);
+            return None;
         }
         let order = flags.endianness(target.order);
         let Some(ty) = memory_type(opcode, ty).filter(|&ty| target.can_split(ty, order)) else {

@@ -8,6 +8,7 @@ use crate::ir::memory::{LONGEST_INLINE_COPY, plain_flags};
 use crate::ir::target::{int_type, is_full_vector};
 use crate::report::Transform;
 use crate::slots::plan::parts::Part;
+use crate::version::with_flag;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData};
 use cranelift_codegen::ir::{Type, Value, types};
 
@@ -84,7 +85,7 @@ impl Rewriter<'_> {
         let (point, address) = (data.point, data.address.plus(offset));
         let mut flags = plain_flags().with_alias_region(address.flags.alias_region());
         if address.flags.readonly() {
-            flags.set_readonly();
+            flags = with_flag(flags, "readonly");
         }
         if matches!(point, Point::Before(inst) if self.func().dfg.insts[inst].opcode().can_load()) {
             self.record(Transform::SplitLoad);

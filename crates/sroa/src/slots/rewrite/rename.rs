@@ -8,6 +8,7 @@ use crate::analysis::graph::Node;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::Role;
 use crate::ir::memory::LONGEST_INLINE_COPY;
+use crate::ir::memory::is_removable;
 use crate::ir::range::overlap;
 use crate::ir::target::is_raw;
 use crate::report::Transform;
@@ -222,7 +223,7 @@ impl Rewriter<'_> {
     /// Whether a load may be narrowed, or dropped if nothing uses it.
     pub(super) fn is_splittable(&self, address: Value, flags: MemFlagsData) -> bool {
         let slot = self.uses.fact(self.func(), address).slot();
-        flags.notrap() && slot.is_none_or(|slot| self.plan.slots[slot].editable)
+        is_removable(flags) && slot.is_none_or(|slot| self.plan.slots[slot].editable)
     }
 
     fn copy(&mut self, source: usize, destination: usize) {

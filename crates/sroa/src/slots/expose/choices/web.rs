@@ -8,7 +8,7 @@ use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::Scanned;
 use crate::ir::edges::destinations;
 use crate::ir::libc::{Known, is_watched};
-use crate::ir::memory::{LONGEST_INLINE_COPY, memory_type};
+use crate::ir::memory::{LONGEST_INLINE_COPY, is_exact, memory_type};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -192,6 +192,7 @@ impl Choices {
         };
         let is_address = |value| fact(value).slot().is_some() || self.id(func, value).is_some();
         match (dfg.insts[inst], index) {
+            (data, _) if data.memflags_data(dfg).is_some_and(is_exact) => Effect::Blocks,
             (Data::Load { opcode, offset, .. }, _) => {
                 access(opcode, dfg.first_result(inst), offset.into())
             }

@@ -1,0 +1,76 @@
+//! The two ways to keep Cranelift from seeing something. Neither takes any machine code.
+
+use crate::ir::edit::before;
+use cranelift_codegen::ir::{
+    Block, Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Value,
+    types,
+};
+
+/// Puts a sequence point before `inst`. No access after it is merged with one before it, and no
+/// store before it is taken for dead.
+pub fn fence_before(func: &mut Function, inst: Inst) {
+    let is_fence = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::SequencePoint;
+    if !func.layout.prev_inst(inst).is_some_and(is_fence) {
+        log::trace!("a fence goes before {}", func.dfg.display_inst(inst));
+        before(func, inst).ins().sequence_point();
+    }
+}
+
+/// Makes a sequence point the first instruction of `block`.
+pub fn fence_block(func: &mut Function, block: Block) {
+    let first = func.layout.first_inst(block).expect("blocks are not empty");
+    if func.dfg.insts[first].opcode() != Opcode::SequencePoint {
+        fence_before(func, first);
+    }
+}
+
+/// Sends the operand at `index` through a `bitcast` to its own type, which no rule of the
+/// optimiser looks through.
+///
+/// Each of up to three operands gets flags of its own, so that no two of them are one value.
+pub fn hide_operand(func: &mut Function, inst: Inst, index: usize) {
+    let flags = match index {
+        0 => MemFlagsData::new(),
+        1 => MemFlagsData::new().with_endianness(Endianness::Little),
+        _ => MemFlagsData::new().with_endianness(Endianness::Big),
+    };
+    let operand = func.dfg.inst_args(inst)[index];
+    if !is_hidden(func, operand, flags) {
+        log::trace!("{operand} is hidden from {}", func.dfg.display_inst(inst));
+        let ty = func.dfg.value_type(operand);
+        let mut pos = before(func, inst);
+        let hidden = if ty == types::I128 {
+            // Pulley has no such `bitcast`, and the optimiser leaves `isplit` alone too.
+            let (low, high) = pos.ins().isplit(operand);
+            pos.ins().iconcat(low, high)
+        } else {
+            pos.ins().bitcast(ty, flags, operand)
+        };
+        func.dfg.inst_args_mut(inst)[index] = hidden;
+    }
+}
+
+/// Hides each operand of `inst` that has the type of its last.
+pub fn hide_operands(func: &mut Function, inst: Inst) {
+    let count = func.dfg.inst_args(inst).len();
+    let type_at =
+        |func: &Function, index: usize| func.dfg.value_type(func.dfg.inst_args(inst)[index]);
+    for index in 0..count {
+        if type_at(func, index) == type_at(func, count - 1) {
+            hide_operand(func, inst, index);
+        }
+    }
+}
+
+/// The instruction that gives `value`.
+pub fn definition(func: &Function, value: Value) -> Option<&InstructionData> {
+    Some(&func.dfg.insts[func.dfg.value_def(value).inst()?])
+}
+
+fn is_hidden(func: &Function, value: Value, wanted: MemFlagsData) -> bool {
+    matches!(
+        definition(func, value),
+        Some(&InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, flags, .. })
+            if func.dfg.mem_flags[flags] == wanted
+    )
+}
