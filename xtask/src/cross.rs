@@ -45,6 +45,10 @@ pub struct Options {
     #[arg(long, value_name = "COUNT", default_value_t = 100)]
     modules: u64,
 
+    /// How many programs to generate for each target that are aimed at faults of Cranelift
+    #[arg(long, value_name = "COUNT", default_value_t = 112)]
+    faults: u64,
+
     #[command(flatten)]
     campaign: Campaign,
 }
@@ -63,27 +67,41 @@ pub fn run(options: &Options) -> Result<()> {
         "method",
         "functions",
         "modules",
+        "faults",
         "filetests",
         "skipped",
         "failed",
     ]);
     let (mut coverage, mut all_failed) = (Tally::default(), 0);
+    // The kinds of checks that were asked for, and of which a target passed none.
+    let mut idle = Vec::new();
     for target in &targets {
         let mut row = vec![target.name().to_owned(), target.method().to_owned()];
         let mut findings: Vec<Finding> = Vec::new();
         for (unit, count) in [
             (Unit::Function, options.count),
             (Unit::Module, options.modules),
+            (Unit::Fault, options.faults),
         ] {
             let tally = options.campaign.run(target, unit, Some(count), None)?;
             options.campaign.report(target, unit, &tally)?;
             row.push(tally.agreed.to_string());
+            if count > 0 && tally.agreed == 0 {
+                idle.push(
+                    format!("{}: no generated {unit:?} passed", target.name()).to_lowercase(),
+                );
+            }
             findings.extend(tally.findings.iter().map(|(_, finding)| finding.clone()));
             coverage.merge(tally);
         }
 
         let verdicts = check_filetests(target, &files)?;
-        row.push(verdicts.iter().flatten().count().to_string());
+        let passed = verdicts.iter().flatten().count();
+        row.push(passed.to_string());
+        let is_all = options.count + options.modules + options.faults == 0;
+        if passed == 0 && (is_all || options.paths.is_empty()) {
+            idle.push(format!("{}: no filetest passed", target.name()));
+        }
         for (source, verdict) in sources.iter().zip(verdicts) {
             let Err(finding) = verdict else { continue };
             if !finding.symptom.is_stock() {
@@ -108,6 +126,11 @@ pub fn run(options: &Options) -> Result<()> {
     print_coverage(&coverage, options.modules > 0);
     println!("{table}");
     ensure!(all_failed == 0, "{all_failed} checks failed");
+    ensure!(
+        idle.is_empty(),
+        "a target ran nothing:\n{}",
+        idle.join("\n")
+    );
     Ok(())
 }
 

@@ -26,6 +26,10 @@ pub struct Options {
     #[arg(long)]
     modules: bool,
 
+    /// Generate small programs that work on stock Cranelift only thanks to what the passes remove
+    #[arg(long, conflicts_with = "modules")]
+    faults: bool,
+
     /// `native`, or a triple and its features
     #[arg(long, default_value = "native")]
     target: String,
@@ -64,10 +68,10 @@ pub struct Campaign {
 
 pub fn run(options: &Options) -> Result<()> {
     let target = Target::new(&options.target)?;
-    let unit = if options.modules {
-        Unit::Module
-    } else {
-        Unit::Function
+    let unit = match (options.modules, options.faults) {
+        (true, _) => Unit::Module,
+        (_, true) => Unit::Fault,
+        _ => Unit::Function,
     };
     let time = options.seconds.map(Duration::from_secs);
     let count = options.count.or(time.is_none().then_some(10_000));
@@ -75,7 +79,9 @@ pub fn run(options: &Options) -> Result<()> {
     let start = Instant::now();
     let tally = options.campaign.run(&target, unit, count, time)?;
     let seconds = start.elapsed().as_secs_f64();
-    print_coverage(&tally, options.modules);
+    if !options.faults {
+        print_coverage(&tally, options.modules);
+    }
     options.campaign.report(&target, unit, &tally)?;
 
     let failed = tally.failures().count();
@@ -88,6 +94,7 @@ pub fn run(options: &Options) -> Result<()> {
         tally.instructions,
     );
     ensure!(failed == 0, "{failed} programs failed");
+    ensure!(tally.agreed > 0, "no program ran");
     Ok(())
 }
 

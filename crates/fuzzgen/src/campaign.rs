@@ -5,7 +5,7 @@ use crate::finding::{Finding, Symptom};
 use crate::isolate::isolated;
 use crate::oracle::{self, Verdict};
 use crate::target::Target;
-use crate::{filetest, shrink};
+use crate::{faults, filetest, shrink};
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
 use cranelift_sroa::{Reason, Transform};
@@ -64,6 +64,17 @@ impl Tally {
             .for_each(|(key, count)| self.add(key, count));
     }
 
+    fn of(verdicts: impl Iterator<Item = (u64, Verdict)>) -> Self {
+        let mut tally = Self::default();
+        for (seed, verdict) in verdicts {
+            match verdict {
+                Ok(()) => tally.agreed += 1,
+                Err(finding) => tally.findings.push((seed, finding)),
+            }
+        }
+        tally
+    }
+
     fn count(&self, key: &str) -> u64 {
         self.counts.get(key).copied().unwrap_or(0)
     }
@@ -96,6 +107,11 @@ impl Tally {
 
 /// Generates and checks a case for each seed. A few hundred make a good batch.
 pub fn check_seeds(target: &Target, unit: Unit, seeds: Range<u64>) -> Result<Tally> {
+    if unit == Unit::Fault {
+        return Ok(Tally::of(
+            seeds.clone().zip(faults::check_seeds(target, seeds)?),
+        ));
+    }
     let generate = |seed| Case::generate(seed, unit, target);
     let count = seeds.end - seeds.start;
     let batch = check_apart(|| seeds.clone().map(generate).collect(), count, target)?;
@@ -123,6 +139,9 @@ pub fn check_seeds(target: &Target, unit: Unit, seeds: Range<u64>) -> Result<Tal
 
 /// The shrunk case of `seed` as a filetest, or `None` if the seed passes.
 pub fn reproduce(target: &Target, unit: Unit, seed: u64) -> Result<Option<String>> {
+    if unit == Unit::Fault {
+        return faults::reproduce(target, seed);
+    }
     let case = Case::generate(seed, unit, target);
     let Err(mut finding) = judge(&case, target)? else {
         return Ok(None);

@@ -14,6 +14,8 @@ pub enum Unit {
     Function,
     /// Functions that call each other, for the inliner and the pass.
     Module,
+    /// A small program of a kind that works on stock Cranelift only thanks to what the passes remove.
+    Fault,
 }
 
 /// A program, its inputs and how it is to be compiled.

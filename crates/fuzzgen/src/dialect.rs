@@ -3,8 +3,11 @@
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{Endianness, Opcode};
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verify_function;
 use cranelift_reader::parse_functions;
 use cranelift_sroa_filetests::{catch_panic, compile};
+use std::collections::HashMap;
+use std::sync::Mutex;
 
 const TYPES: [Type; 23] = [
     I8, I16, I32, I64, I128, F16, F32, F64, F128, I8X16, I16X8, I32X4, I64X2, F16X8, F32X4, F64X2,
@@ -105,18 +108,14 @@ pub(crate) struct Dialect {
     pub far_calls: bool,
     /// There is an unwinder to throw exceptions with.
     pub throws: bool,
+    /// The answers of [`Dialect::has_operation`] so far.
+    operations: Mutex<HashMap<String, bool>>,
 }
 
 impl Dialect {
     pub fn of(isa: &dyn TargetIsa, in_process: bool) -> Self {
         let pointer = isa.pointer_type();
-        let compiles = |body: &str| {
-            let text = format!(
-                "function %probe({pointer}) {{\nblock0(v0: {pointer}):\n{body}\nreturn\n}}"
-            );
-            let func = parse_functions(&text).expect("probes parse").remove(0);
-            catch_panic(|| compile(func, isa)).flatten().is_ok()
-        };
+        let compiles = |body: &str| compiles(isa, body);
         let is_pulley = isa.name().starts_with("pulley");
 
         let mut types = TYPES.to_vec();
@@ -157,8 +156,38 @@ impl Dialect {
             struct_arguments: isa.name() == "x64",
             far_calls: !is_pulley,
             throws: in_process && !is_pulley,
+            operations: Mutex::default(),
         }
     }
+
+    /// Whether `isa` has `operation`, which is an instruction up to its operands, for these types.
+    pub fn has_operation(&self, isa: &dyn TargetIsa, operation: &str, operands: &[Type]) -> bool {
+        let names = ["v1", "v2", "v3"][..operands.len()].join(", ");
+        // A load that has a second use cannot be fused.
+        let loads = (1..)
+            .zip(operands)
+            .map(|(n, ty)| format!("v{n} = load.{ty} v0+{}\n store v{n}, v0\n", 16 * n));
+        let body = format!(
+            "{}v9 = {operation} {names}\nstore v9, v0",
+            loads.collect::<String>()
+        );
+        let mut known = self.operations.lock().expect("probes do not unwind");
+        *known
+            .entry(body)
+            .or_insert_with_key(|body| compiles(isa, body))
+    }
+}
+
+/// Whether `body` verifies and compiles, with an address in `v0`.
+fn compiles(isa: &dyn TargetIsa, body: &str) -> bool {
+    let pointer = isa.pointer_type();
+    let text = format!("function %probe({pointer}) {{\nblock0(v0: {pointer}):\n{body}\nreturn\n}}");
+    let compile = || {
+        let func = parse_functions(&text)?.remove(0);
+        verify_function(&func, isa)?;
+        compile(func, isa)
+    };
+    catch_panic(compile).flatten().is_ok()
 }
 
 /// The instructions with which the generator makes a value of type `ty`, and takes it apart.

@@ -18,6 +18,14 @@ pub enum Symptom {
     TouchedSlot,
     /// It removes an access to outside memory that may trap.
     LostTrap,
+    /// An access that somebody may watch is gone, merged or new in the optimised code.
+    LostAccess,
+    /// Its output names a function or data that the input does not.
+    NewSymbol,
+    /// A frame grows by more than a quarter and 64 bytes.
+    LargerFrame,
+    /// A slot stays that nothing holds back.
+    LeftSlot,
     /// Cranelift cannot compile its output.
     DoesNotCompile,
     /// The result, the outside memory or the order of calls differs.
@@ -53,6 +61,10 @@ impl Display for Symptom {
             Self::Nondeterministic => "two runs of the pass differ",
             Self::TouchedSlot => "the pass changes a slot that must stay",
             Self::LostTrap => "the pass removes an access that may trap",
+            Self::LostAccess => "the pass changes the accesses that reach machine code",
+            Self::NewSymbol => "the pass's output needs a new symbol",
+            Self::LargerFrame => "the pass makes a frame much larger",
+            Self::LeftSlot => "the pass leaves a slot that it can promote",
             Self::DoesNotCompile => "the pass's output does not compile",
             Self::WrongOutcome => "the pass changes the outcome",
             Self::Crash => "the pass or its output crashes or hangs",

@@ -5,6 +5,7 @@
 use crate::emulator::{Program, Results};
 use crate::finding::{Finding, Symptom};
 use crate::isolate::isolated;
+use crate::never_worse::{check_frames, check_symbols};
 use crate::oracle::{Verdict, compile_all, verify};
 use crate::target::{Execution, Target};
 use anyhow::{Error, Result};
@@ -20,8 +21,24 @@ const SECONDS: u32 = 10;
 /// Checks that each file gives the same results with the pass, and with the inliner too, as
 /// without. A file that does not work on `target` without the pass gets a stock symptom.
 pub fn check_filetests(target: &Target, files: &[ClifFile]) -> Result<Vec<Result<(), Finding>>> {
+    compare_filetests(target, files, |_, _| Ok(()))
+}
+
+/// The functions of one file as they are, after the pass, and after the inliner and the pass.
+pub(crate) struct Versions {
+    pub stock: Vec<Function>,
+    pub rewritten: Vec<Function>,
+    pub inlined: Vec<Function>,
+}
+
+/// As [`check_filetests`], with a further check on each file that gives the right results.
+pub(crate) fn compare_filetests(
+    target: &Target,
+    files: &[ClifFile],
+    inspect: impl Fn(usize, &Versions) -> Verdict,
+) -> Result<Vec<Verdict>> {
     let mut programs = Vec::new();
-    let mut counts = Vec::new();
+    let mut all = Vec::new();
     for file in files {
         let calls: Vec<_> = (file.run_lines()?.into_iter())
             .map(|line| {
@@ -30,44 +47,56 @@ pub fn check_filetests(target: &Target, files: &[ClifFile]) -> Result<Vec<Result
                 (line.function, invocation.args)
             })
             .collect();
-        counts.push(versions(&file.functions, target).map(|versions| {
-            let count = versions.len();
-            programs.extend(versions.into_iter().map(|functions| Program {
-                functions,
+        let versions = versions(&file.functions, target);
+        if let Ok(Versions {
+            stock,
+            rewritten,
+            inlined,
+        }) = &versions
+        {
+            programs.extend([stock, rewritten, inlined].map(|functions| Program {
+                functions: functions.clone(),
                 isa: target.isa(true),
                 calls: calls.clone(),
             }));
-            count
-        }));
+        }
+        all.push(versions);
     }
 
     let mut results = run(programs, target)?.into_iter();
-    let judge = |count: Result<usize, Finding>| -> Verdict {
-        let mut own: Vec<Results> = results.by_ref().take(count?).collect();
+    let judge = |(index, versions): (usize, Result<Versions, Finding>)| -> Verdict {
+        let versions = versions?;
+        let mut own: Vec<Results> = results.by_ref().take(3).collect();
         let stock = own.remove(0).map_err(Finding::in_stock)?;
         own.into_iter().try_for_each(|results| match results? {
             results if results == stock => Ok(()),
             results => Err(Symptom::WrongOutcome.with(format!("{results:x?} and not {stock:x?}"))),
-        })
+        })?;
+        inspect(index, &versions)?;
+        check_symbols(&versions.stock, &versions.rewritten)?;
+        check_symbols(&versions.stock, &versions.inlined)?;
+        check_frames(&versions.stock, &versions.rewritten, target)
     };
-    Ok(counts.into_iter().map(judge).collect())
+    Ok(all.into_iter().enumerate().map(judge).collect())
 }
 
-/// The functions as they are, after the pass, and after the inliner and the pass.
-fn versions(functions: &[Function], target: &Target) -> Result<Vec<Vec<Function>>, Finding> {
+pub(crate) fn versions(functions: &[Function], target: &Target) -> Result<Versions, Finding> {
     verify(functions, target)
         .map_err(|finding| Symptom::StockDoesNotCompile.with(finding.detail))?;
-    let mut versions = vec![functions.to_vec()];
-    for inline in [false, true] {
+    let rewrite = |inline| -> Result<Vec<Function>, Finding> {
         let mut pipeline = Pipeline::new();
         pipeline.inline = inline;
         let (mut rewritten, names) = (functions.to_vec(), Names::of(functions));
         catch_panic(|| pipeline.prepare_batch(&mut rewritten, target.isa(true), &names))
             .map_err(|panic| Symptom::Panic.with(panic))?;
         verify(&rewritten, target)?;
-        versions.push(rewritten);
-    }
-    Ok(versions)
+        Ok(rewritten)
+    };
+    Ok(Versions {
+        stock: functions.to_vec(),
+        rewritten: rewrite(false)?,
+        inlined: rewrite(true)?,
+    })
 }
 
 fn run(programs: Vec<Program>, target: &Target) -> Result<Vec<Results>> {

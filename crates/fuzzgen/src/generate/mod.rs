@@ -80,7 +80,7 @@ pub(crate) fn draft(rng: &mut Rng, unit: Unit, target: &Target) -> Case {
         shapes.push(Shape::random(rng, &style, &shapes, target.dialect.pointer));
     }
     let count = match unit {
-        Unit::Function => 1,
+        Unit::Function | Unit::Fault => 1,
         Unit::Module => rng.usize(2..=5),
     };
     let prototypes =

@@ -381,7 +381,12 @@ impl<'a> Generator<'a> {
         // Pulley has the other byte order only for accesses that do not trap.
         if access.order.is_some() || !self.chance(self.program.style.trapping) {
             flags.set_notrap();
-        } else if self.chance(70) {
+        } else if self.chance(if matches!(place.base, Base::Outside(_)) {
+            70
+        } else {
+            4
+        }) {
+            // This keeps a slot in memory.
             flags = flags.with_trap_code(Some(TrapCode::unwrap_user(self.rng.u8(1..200))));
         }
         if shape.align >= width && offset.is_multiple_of(width) && self.rng.bool() {

@@ -1,0 +1,66 @@
+//! What the passes' output may not need more of than its input: library functions, and stack.
+
+use crate::finding::{Finding, Symptom};
+use crate::target::Target;
+use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::verify_function;
+use cranelift_sroa_filetests::{Compiled, catch_panic, compile};
+use std::collections::BTreeSet;
+
+/// The output names no function that the input does not.
+pub(crate) fn check_symbols(input: &[Function], output: &[Function]) -> Result<(), Finding> {
+    let names = |functions: &[Function]| -> BTreeSet<String> {
+        let of = |func: &Function| -> Vec<String> {
+            let name = |name: &ExternalName| name.display(Some(&func.params)).to_string();
+            func.dfg
+                .ext_funcs
+                .values()
+                .map(|callee| name(&callee.name))
+                .collect()
+        };
+        let defined = functions.iter().map(|func| func.name.to_string());
+        functions.iter().flat_map(of).chain(defined).collect()
+    };
+    match names(output).difference(&names(input)).next() {
+        Some(name) => Err(Symptom::NewSymbol.with(name)),
+        None => Ok(()),
+    }
+}
+
+/// No frame is larger than a quarter and 64 bytes more than it was. Inlining may exceed that.
+pub(crate) fn check_frames(
+    input: &[Function],
+    output: &[Function],
+    target: &Target,
+) -> Result<(), Finding> {
+    let frame = |func| -> Result<u32, Finding> {
+        let code = compiled(func, target)?.code;
+        Ok(code
+            .buffer
+            .frame_layout()
+            .map_or(0, |layout| layout.frame_to_fp_offset))
+    };
+    for (before, after) in input
+        .iter()
+        .zip(output)
+        .filter(|(before, after)| before != after)
+    {
+        let (stock, ours) = (frame(before).map_err(Finding::in_stock)?, frame(after)?);
+        if ours > stock + stock / 4 + 64 {
+            return Err(
+                Symptom::LargerFrame.with(format!("{}: {ours} bytes for {stock}", before.name))
+            );
+        }
+    }
+    Ok(())
+}
+
+/// `func` as Cranelift compiles it for speed.
+pub(crate) fn compiled(func: &Function, target: &Target) -> Result<Compiled, Finding> {
+    let compiled = catch_panic(|| compile(func.clone(), target.isa(true))).flatten();
+    let compiled = compiled.map_err(|error| Symptom::DoesNotCompile.with(error))?;
+    // By default Cranelift verifies what its optimiser has made, and these targets do not.
+    verify_function(&compiled.func, target.isa(true))
+        .map_err(|errors| Symptom::DoesNotCompile.with(errors))?;
+    Ok(compiled)
+}
