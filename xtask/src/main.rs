@@ -6,6 +6,9 @@ mod cross;
 mod fork;
 mod fuzz;
 mod process;
+mod registry;
+mod roto;
+mod tree;
 
 use anyhow::Result;
 use clap::Parser;

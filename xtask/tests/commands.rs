@@ -59,7 +59,7 @@ fn a_fork_is_not_written_among_other_files() {
 #[test]
 fn a_source_that_does_not_fit_is_refused() {
     for (name, version, words) in [
-        ("cranelift-codegen", "0.136.0", "0.136.0 does not fit"),
+        ("cranelift-codegen", "0.140.0", "0.140.0 does not fit"),
         ("cranelift-codegen", "0.135.99", "`pub mod timing;` once"),
         ("other", "0.135.8", "is not cranelift-codegen"),
     ] {

@@ -1,6 +1,6 @@
 //! All that differs between Cranelift and the fork.
 
-use super::tree::Tree;
+use crate::tree::Tree;
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 
@@ -11,11 +11,11 @@ struct Insertion {
     lines: &'static str,
 }
 
-const INSERTIONS: &[Insertion] = &[
+const CODEGEN: &[Insertion] = &[
     Insertion {
         file: "src/lib.rs",
         before: "pub mod timing;\n",
-        lines: "pub mod sroa;\n",
+        lines: "pub mod sroa;\nmod sroa_glue;\n",
     },
     Insertion {
         file: "src/timing.rs",
@@ -38,54 +38,84 @@ const INSERTIONS: &[Insertion] = &[
     Insertion {
         file: "src/context.rs",
         before: "        if isa.flags().enable_nan_canonicalization() {\n",
-        lines: "        if opt_level != OptLevel::None {
-            self.replace_aggregates(isa)?;
-        }
-
-",
+        lines: "        self.replace_aggregates_if_enabled(isa)?;\n\n",
     },
     Insertion {
-        file: "src/context.rs",
-        before: "    /// Perform constant-phi removal on the function.\n",
-        lines: "    /// Perform scalar replacement of aggregates on the function.
-    pub fn replace_aggregates(&mut self, isa: &dyn TargetIsa) -> CodegenResult<()> {
-        if self.func.sized_stack_slots.is_empty() {
-            return Ok(());
-        }
-        let _tt = timing::sroa();
-        self.verify_if(isa)?;
-        self.sroa.run(&mut self.func, isa);
-        self.cfg.clear();
-        self.domtree.clear();
-        self.loop_analysis.clear();
-        self.verify_if(isa)
-    }
-
-",
+        file: "src/ir/function.rs",
+        before: "}\n\nimpl FunctionParameters {\n",
+        lines: "\n    pub(crate) callee_symbols: crate::sroa_glue::Symbols,\n",
+    },
+    Insertion {
+        file: "src/ir/function.rs",
+        before: "            user_ext_name_to_ref: Default::default(),\n",
+        lines: "            callee_symbols: Default::default(),\n",
+    },
+    Insertion {
+        file: "src/ir/function.rs",
+        before: "        self.user_ext_name_to_ref.clear();\n",
+        lines: "        self.callee_symbols.clear();\n",
+    },
+    Insertion {
+        file: "src/incremental_cache.rs",
+        before: "            if let Some(blob) = cache_store.get(&cache_key_hash.0) {\n",
+        lines: "            let cache_key_hash = CacheKeyHash(self.extend_cache_key(cache_key_hash.0));\n",
     },
 ];
 
-/// What only the root of a crate can say, and the root of `cranelift-codegen` says already.
-const CRATE_ROOT_LINES: [&str; 2] = ["#![no_std]", "extern crate alloc;"];
+/// A callee is named when it is imported, for those who compile on their own, and again when its
+/// caller is defined, for those who import on their own.
+const MODULE: &[Insertion] = &[
+    Insertion {
+        file: "src/module.rs",
+        before: "        let colocated = decl.linkage.is_final();\n        func.import_function(",
+        lines: "        decl.tell_pass(func_id, func);\n",
+    },
+    Insertion {
+        file: "src/module.rs",
+        before: "        self.define_function_with_control_plane(func, ctx, &mut ControlPlane::default())\n",
+        lines: "        self.declarations().tell_pass(&mut ctx.func);\n",
+    },
+    Insertion {
+        file: "src/module.rs",
+        before: "/// A module relocation.\n",
+        lines: include_str!("../../fork/module_glue.rs"),
+    },
+];
 
 /// Makes the sources of `pass` the module `sroa` of `codegen`, and registers it.
-pub fn graft(codegen: &mut Tree, pass: Tree) -> Result<()> {
+pub fn graft_codegen(codegen: &mut Tree, pass: Tree) -> Result<()> {
     let module = Path::new("src/sroa");
     let is_forked = codegen.files.keys().any(|path| path.starts_with(module));
     ensure!(!is_forked, "it has a module `sroa` already");
 
+    // Code that another version of the pass made must not be found in the incremental cache.
+    let mut checksum = crc32fast::Hasher::new();
     for (path, bytes) in pass.files {
         let name = match path == Path::new("lib.rs") {
             true => Path::new("mod.rs"),
             false => &path,
         };
+        checksum.update(&bytes);
         let text = as_module(&String::from_utf8(bytes)?);
         codegen.files.insert(module.join(name), text.into());
     }
-    for insertion in INSERTIONS {
-        (insertion.apply(codegen)).with_context(|| format!("in {}", insertion.file))?;
-    }
-    Ok(())
+    let checksum = checksum.finalize().to_string();
+    codegen
+        .files
+        .insert(module.join("checksum"), checksum.into());
+    let glue = include_str!("../../fork/sroa_glue.rs");
+    codegen.files.insert("src/sroa_glue.rs".into(), glue.into());
+    apply(CODEGEN, codegen)
+}
+
+/// Makes `cranelift-module` tell the pass the names of callees.
+pub fn graft_module(module: &mut Tree) -> Result<()> {
+    apply(MODULE, module)
+}
+
+fn apply(insertions: &[Insertion], tree: &mut Tree) -> Result<()> {
+    let apply = |it: &Insertion| it.apply(tree).with_context(|| format!("in {}", it.file));
+    insertions.iter().try_for_each(apply)
 }
 
 /// Adapts a file of the pass to its place inside `cranelift-codegen`.
@@ -99,8 +129,14 @@ fn as_module(text: &str) -> String {
             false => line.replace("cranelift_codegen::", "crate::"),
         }
     };
-    let lines = text.lines().filter(|line| !CRATE_ROOT_LINES.contains(line));
-    lines.map(adapt).collect()
+    // Only the root of a crate can say these, and that of `cranelift-codegen` has its own.
+    let roots = [
+        "#![no_std]",
+        "extern crate ",
+        "#[cfg(feature = \"cranelift-",
+    ];
+    let is_kept = |line: &&str| !roots.iter().any(|root| line.starts_with(root));
+    text.lines().filter(is_kept).map(adapt).collect()
 }
 
 impl Insertion {

@@ -24,6 +24,13 @@ impl Tree {
         Ok(Self { files })
     }
 
+    /// Takes in the files of `other`, under `folder`.
+    pub fn add(&mut self, folder: &Path, other: Tree) {
+        let files = other.files.into_iter();
+        self.files
+            .extend(files.map(|(path, bytes)| (folder.join(path), bytes)));
+    }
+
     /// Makes `folder` hold these files and no others. Those that are the same already keep their
     /// dates, so that cargo does not rebuild them.
     pub fn write(mut self, folder: &Path) -> Result<()> {

@@ -1,0 +1,83 @@
+//! What only the fork has.
+
+use crate::programs::{across_a_call, double, function, jit, plain, run};
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::incremental_cache::CacheKvStore;
+use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::{CodegenError, Context, timing};
+use cranelift_module::Module;
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+#[test]
+fn slots_disappear_unless_nothing_is_optimised() {
+    for (opt_level, sizes) in [("speed_and_size", [0, 0]), ("none", [16, 8])] {
+        let mut module = jit(opt_level);
+        let mut ctx = double(&mut module);
+        assert_eq!(run(module, &mut ctx, 21), (42, sizes.into()), "{opt_level}");
+    }
+}
+
+#[test]
+fn the_options_are_in_the_context() {
+    let mut module = jit("speed");
+    let mut ctx = double(&mut module);
+    ctx.sroa.options.slot_limit = Some(1);
+    assert_eq!(run(module, &mut ctx, 21), (42, vec![0, 8]));
+}
+
+#[derive(Default)]
+struct Cache(HashMap<Vec<u8>, Vec<u8>>);
+
+impl CacheKvStore for Cache {
+    fn get(&self, key: &[u8]) -> Option<Cow<'_, [u8]>> {
+        self.0.get(key).map(Cow::from)
+    }
+
+    fn insert(&mut self, key: &[u8], value: Vec<u8>) {
+        self.0.insert(key.into(), value);
+    }
+}
+
+#[test]
+fn the_cache_tells_options_and_names_apart() {
+    let (mut module, mut cache) = (jit("speed"), Cache::default());
+    let mut is_found = |name, max_slot_size| {
+        let mut ctx = across_a_call(&mut module, name);
+        ctx.sroa.options.max_slot_size = max_slot_size;
+        let compiled = ctx.compile_with_cache(module.isa(), &mut cache, &mut ControlPlane::default());
+        compiled.unwrap().1
+    };
+    assert!(!is_found("getpid", 64));
+    assert!(is_found("getpid", 64));
+    assert!(!is_found("getpid", 0));
+    assert!(!is_found("vfork", 64));
+}
+
+#[test]
+fn the_pass_has_its_own_line_in_the_timings() {
+    let mut module = jit("speed");
+    let mut ctx = function(&mut module, [8], |_, pos, argument, [local]| {
+        (0..5000).for_each(|_| _ = pos.ins().store(plain(), argument, local, 0));
+        argument
+    });
+    run(module, &mut ctx, 0);
+    let report = timing::take_current().to_string();
+    assert!(report.contains("Scalar replacement"), "{report}");
+}
+
+#[test]
+fn an_invalid_function_gets_the_error_of_the_verifier() {
+    let mut module = jit("speed");
+    let mut ctx = double(&mut module);
+    let layout = &mut ctx.func.layout;
+    layout.remove_inst(layout.last_inst(layout.entry_block().unwrap()).unwrap());
+    let result = ctx.optimize(module.isa(), &mut ControlPlane::default());
+    assert!(matches!(result, Err(CodegenError::Verifier(_))));
+}
+
+#[test]
+fn a_context_still_crosses_threads() {
+    fn is_send<T: Send>() {}
+    is_send::<Context>();
+}
