@@ -59,5 +59,5 @@ fn a_block_never_gets_too_many_parameters() {
 
     let measured = shape.measure(66_000, 0).unwrap();
     assert!(measured.most_block_params <= limit);
-    assert!(measured.reasons.contains("over-budget"), "{measured:?}");
+    assert!(measured.reasons.contains("too-many-values"), "{measured:?}");
 }

@@ -14,6 +14,7 @@ use crate::slots::copies::forward::Forwarder;
 use crate::slots::copies::short::expand_short_copies;
 use crate::slots::expose::call_edges::split_call_edges;
 use crate::slots::expose::choices::choice::Choices;
+use crate::slots::expose::long_blocks::split_long_blocks;
 use crate::slots::expose::realign::realign;
 use crate::slots::frame::Frame;
 use crate::slots::promote::Promoter;
@@ -52,6 +53,7 @@ impl Manager<'_> {
     fn dispatch(&mut self, pass: Pass) -> Changed {
         let (cx, passes) = (&mut self.cx, &mut *self.passes);
         match pass {
+            Pass::SplitLongBlocks => split_long_blocks(cx),
             Pass::SplitCallEdges => split_call_edges(cx),
             Pass::Realign => realign(cx),
             Pass::UnfoldChoices => passes.choices.run(cx),

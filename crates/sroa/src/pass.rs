@@ -8,6 +8,7 @@ named_enum! {
     ///
     /// Those that are said to be across calls run only with an inliner.
     Pass {
+        SplitLongBlocks = "split-long-blocks": "cuts a block with thousands of accesses, which would be slow to rewrite",
         SplitCallEdges = "split-call-edges": "gives the edges of a `try_call` that borrows a slot blocks of their own",
         Realign = "realign": "takes a private slot that is aligned at run time to be aligned already",
         UnfoldChoices = "unfold-choices": "repeats an access through a chosen address for each candidate",

@@ -132,6 +132,7 @@ named_enum! {
         TooLarge = "too-large": "it is larger than the limit on slot size",
         TooManyPartitions = "too-many-partitions": "it needs more partitions than the limit",
         CheaperInMemory = "cheaper-in-memory": "copying it in memory is cheaper",
+        TooManyValues = "too-many-values": "more values would be live than the registers and the frame can take",
         NotScalar = "not-scalar": "it is not one scalar, and only those are promoted in this mode",
         OverBudget = "over-budget": "promoting it would exceed the work budget",
         SlotLimit = "slot-limit": "it is past the bisection limit",

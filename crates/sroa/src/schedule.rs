@@ -45,6 +45,7 @@ pub fn across_calls(m: &mut Manager) {
 }
 
 fn replace_aggregates(m: &mut Manager) {
+    m.run(SplitLongBlocks);
     for round in 1..=MAX_ROUNDS {
         m.note_uses();
         if round < MAX_ROUNDS && EXPOSE.iter().any(|&pass| m.run(pass)) {

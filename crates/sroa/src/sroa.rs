@@ -82,7 +82,7 @@ impl Sroa {
         self.cache.invalidate(Changed::Graph);
         self.cache.scans = 0;
         self.remarks.begin(func);
-        self.passes.promoter.awaits_inlining = false;
+        self.passes.promoter.reset();
         let options = &self.options;
         let mut m = Manager {
             cx: Context {

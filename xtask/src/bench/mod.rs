@@ -51,6 +51,15 @@ pub struct Options {
     /// Measure only this part of the default set
     #[arg(long, conflicts_with = "files")]
     only: Option<Part>,
+
+    /// Measure only the shapes of the growth table that have this in their name
+    #[arg(
+        long,
+        value_name = "WORDS",
+        default_value = "",
+        hide_default_value = true
+    )]
+    shape: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -69,7 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
         compare(&PROGRAMS, options)?;
     }
     if options.only != Some(Part::Jit) {
-        growth::run()?;
+        growth::run(&options.shape)?;
     }
     Ok(())
 }

@@ -29,6 +29,11 @@ pub(super) const SHAPES: &[Entry] = &[
     ("short copies in one block", short_copies),
     ("escaping slots", escaping_slots),
     ("indexed slots with short lives", indexed_slots),
+    ("bytes put into a word in one block", byte_inserts),
+    ("copies of a struct of bytes in one block", copies_out),
+    ("slots that are live across as many branches", live_slots),
+    ("tables that may leave for one exit", early_exits),
+    ("results of calls that are summed in a slot", summed_results),
 ];
 
 /// `v0` is a number, and `v1` points outside. `fn0` is `memcpy`, and `fn1` is unknown.
@@ -342,4 +347,82 @@ fn short_copies(n: u32) -> String {
         read_all(1)
     );
     function(&slots(1, 8), &body)
+}
+
+fn byte_inserts(n: u32) -> String {
+    let steps = each(2..=n, |i| {
+        format!(
+            "v{i}0 = load.i64 notrap v10
+             v{i}1 = imul v{i}0, v0
+             istore8 notrap v{i}1, v10+{}",
+            i % 8
+        )
+    });
+    function(&slots(1, 8), &(initialize(1) + &steps + &read_all(1)))
+}
+
+/// Each step changes one of 64 bytes, and copies all of them out.
+fn copies_out(n: u32) -> String {
+    let steps = each(1..=n + 64, |i| {
+        let copy = if i > 64 { "call fn0(v1, v2, v3)" } else { "" };
+        format!(
+            "v{i}0 = load.i8 v1+{i}
+             store notrap v{i}0, v2+{}
+             {copy}",
+            i % 64
+        )
+    });
+    let body = format!("v2 = stack_addr.i64 ss0\nv3 = iconst.i64 64\n{steps} return v0");
+    function(&slots(0, 64), &body)
+}
+
+fn live_slots(n: u32) -> String {
+    let writes = each(1..=n, |i| {
+        format!(
+            "v{i}0 = stack_addr.i64 ss{i}
+             v{i}1 = load.i64 v1+{}
+             store notrap v{i}1, v{i}0",
+            8 * i
+        )
+    });
+    let branches = each(1..=n, |i| {
+        let [first, second, _] = blocks(i);
+        format!(
+            "v{i}2 = load.i8 v1+{i}
+             brif v{i}2, {first}, {second}
+         {first}:
+             store v0, v1
+             jump {second}
+         {second}:"
+        )
+    });
+    function(&slots(n, 8), &(writes + &branches + &read_all(n)))
+}
+
+fn early_exits(n: u32) -> String {
+    let tables = each(2..=n, |i| {
+        let [next, ..] = blocks(i);
+        format!(
+            "v{i}0 = load.i32 v1+{}
+             br_table v{i}0, block1, [{next}, block1, {next}]
+         {next}:
+             store notrap v{i}0, v10",
+            4 * i
+        )
+    });
+    let body = initialize(1) + &tables + "jump block1\nblock1:\n" + &read_all(1);
+    function(&slots(1, 8), &body)
+}
+
+fn summed_results(n: u32) -> String {
+    let steps = each(2..=n, |i| {
+        format!(
+            "call fn1(v1)
+             v{i}0 = load.i64 v1
+             v{i}1 = load.i64 notrap v10
+             v{i}2 = iadd v{i}1, v{i}0
+             store notrap v{i}2, v10"
+        )
+    });
+    function(&slots(1, 8), &(initialize(1) + &steps + &read_all(1)))
 }

@@ -5,16 +5,16 @@ mod modules;
 
 use crate::isolate::isolated;
 use anyhow::{Context, Error, Result, anyhow};
-use cranelift_codegen::settings::{self, Flags};
+use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::verify_function;
 use cranelift_reader::parse_functions;
 use cranelift_sroa::Stats;
-use cranelift_sroa_filetests::target::host;
+use cranelift_sroa_filetests::{compile, target::host};
 use cranelift_sroa_pipeline::Pipeline;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The stack on which the pass must work, whatever its input.
 pub const STACK_BYTES: usize = 256 << 10;
@@ -47,6 +47,15 @@ pub struct Measurement {
     pub most_block_params: usize,
 }
 
+/// The time to compile one input, with default options.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CompileTimes {
+    /// Of Cranelift alone.
+    pub stock: Duration,
+    /// Of the pass, and of Cranelift on its output.
+    pub ours: Duration,
+}
+
 /// Every shape.
 pub fn shapes() -> impl Iterator<Item = Shape> {
     let shape = |is_module| {
@@ -66,6 +75,37 @@ impl Shape {
         let measured = isolated(SECONDS, || self.measure_here(size, runs));
         (measured.and_then(|measured| measured.map_err(Error::msg)))
             .with_context(|| format!("{size} {}", self.name))
+    }
+
+    /// Compiles the input with and without the pass, and gives the least times of the `runs`.
+    pub fn compile_times(&self, size: u32, runs: u32) -> Result<CompileTimes> {
+        let measured = isolated(SECONDS, || self.compile_here(size, runs));
+        (measured.and_then(|measured| measured.map_err(Error::msg)))
+            .with_context(|| format!("{size} {}", self.name))
+    }
+
+    fn compile_here(&self, size: u32, runs: u32) -> Result<CompileTimes> {
+        let mut flags = settings::builder();
+        flags.set("opt_level", "speed")?;
+        flags.set("enable_verifier", "false")?;
+        let isa = host(&Flags::new(flags))?;
+        let input = parse_functions(&(self.text)(size))?;
+        let mut least = [Duration::MAX; 2];
+        for _ in 0..runs {
+            for (least, mut pipeline) in least.iter_mut().zip([Pipeline::stock(), Pipeline::new()])
+            {
+                pipeline.inline = self.is_module;
+                let mut functions = input.clone();
+                let start = Instant::now();
+                pipeline.prepare_batch(&mut functions, &*isa, &());
+                for func in functions {
+                    compile(func, &*isa)?;
+                }
+                *least = start.elapsed().min(*least);
+            }
+        }
+        let [stock, ours] = least;
+        Ok(CompileTimes { stock, ours })
     }
 
     fn measure_here(&self, size: u32, runs: u32) -> Result<Measurement> {

@@ -25,6 +25,9 @@ struct Estimate {
     chance: f32,
     /// The same for each edge out of it that is not cold and stays in the loop.
     edge_chance: f32,
+    /// The same two, with no floor under them.
+    share: f32,
+    edge_share: f32,
 }
 
 #[derive(Default)]
@@ -77,11 +80,13 @@ impl Frequencies {
 
     fn estimate_chance(&mut self, graph: &Graph, dominators: &Dominators, node: Node) {
         let Estimate { cold, depth, .. } = self.estimates[node];
-        let mut chance = 1.0;
+        let (mut chance, mut share) = (1.0, 1.0);
         if node != Node::default() {
             let limit = self.estimates[dominators.parent(node)];
             let entries = graph.entries_and_back_edges(node).0.iter();
             let sum: f32 = entries.map(|e| self.estimates[e.node].edge_chance).sum();
+            let entries = graph.entries_and_back_edges(node).0.iter();
+            share = entries.map(|e| self.estimates[e.node].edge_share).sum();
             chance = if cold && !limit.cold {
                 limit.chance.min(COLD_CHANCE)
             } else {
@@ -92,13 +97,28 @@ impl Frequencies {
             let next = self.estimates[edge.node];
             next.cold == cold && next.depth >= depth
         });
-        self.estimates[node].edge_chance = chance / ways.count().max(1) as f32;
-        self.estimates[node].chance = chance;
+        let (ways, share) = (ways.count().max(1) as f32, share.min(chance));
+        let estimate = &mut self.estimates[node];
+        (estimate.chance, estimate.edge_chance) = (chance, chance / ways);
+        (estimate.share, estimate.edge_share) = (share, share / ways);
     }
 
     /// Whether the block is marked cold, or can only go on to trap or to blocks that are.
     pub fn is_cold(&self, node: Node) -> bool {
         self.estimates[node].cold
+    }
+
+    /// The headers of the loops that `node` is in, the innermost first.
+    pub fn loops_around(&self, graph: &Graph, node: Node) -> impl Iterator<Item = Node> {
+        let outer = |&node: &Node| self.estimates[node].header.expand();
+        let is_header = !graph.entries_and_back_edges(node).1.is_empty();
+        core::iter::successors(Some(node), outer).skip(usize::from(!is_header))
+    }
+
+    /// As [`Frequencies::of`], but one of many cases of a table counts as that rare.
+    pub fn unrounded(&self, node: Node) -> f32 {
+        let Estimate { share, depth, .. } = self.estimates[node];
+        share * TRIPS_PER_LOOP.pow(depth.min(DEEPEST_LOOP)) as f32
     }
 
     pub fn of(&self, node: Node) -> f32 {

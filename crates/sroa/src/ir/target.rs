@@ -21,9 +21,32 @@ pub enum Backend {
     Pulley,
 }
 
+/// The registers of one kind.
+#[derive(Clone, Copy)]
+pub struct Bank {
+    /// How many the allocator can give out.
+    pub registers: u32,
+    /// How many of those a function can use without saving them in its frame.
+    pub unsaved: u32,
+    /// The frame space of one that is spilled, however narrow its value.
+    pub spill_bytes: u32,
+}
+
+/// The bank of integers, and that of floats and vectors.
+pub type Banks<T> = [T; 2];
+
+/// Which of the [`Banks`] holds a value of `ty`, and in how many registers.
+pub fn bank_of(ty: Type) -> (usize, u32) {
+    (
+        usize::from(!ty.is_int()),
+        if ty == types::I128 { 2 } else { 1 },
+    )
+}
+
 #[derive(Clone, Copy)]
 pub struct Target {
     pub backend: Backend,
+    pub banks: Banks<Bank>,
     pub pointer: Type,
     pub order: Endianness,
     /// Vector registers always exist and are the float registers.
@@ -35,14 +58,26 @@ pub struct Target {
 impl Target {
     pub fn new(isa: &dyn TargetIsa) -> Self {
         let order = isa.endianness();
+        let backend = match isa.name() {
+            "x64" => Backend::X64,
+            "aarch64" => Backend::Aarch64,
+            "riscv64" => Backend::Riscv64,
+            "s390x" => Backend::S390x,
+            _ => Backend::Pulley,
+        };
+        let banks = match backend {
+            Backend::X64 => [(14, 9, 8), (16, 16, 16)],
+            Backend::S390x => [(14, 6, 8), (32, 24, 16)],
+            Backend::Riscv64 => [(26, 15, 8), (32, 20, 8)],
+            Backend::Aarch64 | Backend::Pulley => [(26, 16, 8), (32, 24, 16)],
+        };
         Self {
-            backend: match isa.name() {
-                "x64" => Backend::X64,
-                "aarch64" => Backend::Aarch64,
-                "riscv64" => Backend::Riscv64,
-                "s390x" => Backend::S390x,
-                _ => Backend::Pulley,
-            },
+            backend,
+            banks: banks.map(|(registers, unsaved, spill_bytes)| Bank {
+                registers,
+                unsaved,
+                spill_bytes,
+            }),
             pointer: isa.pointer_type(),
             order,
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),

@@ -43,11 +43,18 @@ pub struct Promoter {
     pub always_sweeps: bool,
     /// The last run brought to light an address or a constant that may free another slot.
     pub has_revealed: bool,
+    /// The bytes of the slots that earlier runs on this function have removed.
+    freed_bytes: u64,
     planner: Planner,
     rewrite: Scratch,
 }
 
 impl Promoter {
+    /// Forgets the last function.
+    pub fn reset(&mut self) {
+        (self.awaits_inlining, self.freed_bytes) = (false, 0);
+    }
+
     pub fn run(&mut self, cx: &mut Context) -> Changed {
         let (scanned, flow) = cx.cache.all(cx.func, cx.setting);
         let Scanned {
@@ -63,6 +70,8 @@ impl Promoter {
             frequencies: flow.frequencies,
             uses,
             options,
+            target,
+            freed_bytes: self.freed_bytes,
             awaits_inlining: self.awaits_inlining,
         };
         self.planner.compute(input, &mut cx.limit);
@@ -76,7 +85,9 @@ impl Promoter {
                 cx.report.stats.record(Transform::PartOfSlot);
             }
         }
-        let has_released = release_unused(cx.func, uses, plan);
+        let released = release_unused(cx.func, uses, plan);
+        let has_released = released > 0;
+        self.freed_bytes += released;
         if uses.overrun.is_some() {
             note_overrun(uses, &mut cx.report.slots);
         }
@@ -103,22 +114,22 @@ impl Promoter {
     }
 }
 
-/// Gives no space to the slots of which memory will hold nothing, and tells whether any had some.
-fn release_unused(func: &mut Function, uses: &Uses, plan: &Plan) -> bool {
+/// Gives no space to the slots of which memory will hold nothing, and tells how much they had.
+fn release_unused(func: &mut Function, uses: &Uses, plan: &Plan) -> u64 {
     // A stray access that hit a neighbour must not come to hit the return address.
     if uses.overrun.is_some() {
-        return false;
+        return 0;
     }
-    let mut has_released = false;
+    let mut released = 0;
     for (slot, data) in &mut func.sized_stack_slots {
         // The address of a slot of no bytes is still aligned.
         let is_unseen = plan.slots[slot].in_use.is_empty() && uses.slots[slot].escape.is_none();
         if plan.slots[slot].editable && is_unseen {
-            has_released |= data.size > 0;
+            released += u64::from(data.size).next_multiple_of(8);
             (data.size, data.align_shift) = (0, 0);
         }
     }
-    has_released
+    released
 }
 
 /// Whether an offset or a length that held a slot back is now a constant.

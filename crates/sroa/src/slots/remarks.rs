@@ -73,14 +73,14 @@ impl Remarks {
                 };
                 let ty = Some(access.ty).filter(|&ty| ty != types::INVALID);
                 let slice = Slice {
-                    bytes: access.bytes(),
+                    bytes: overlap(&access.bytes(), &(0..uses.slots[slot].declared_size)),
                     kind,
                     ty,
                     inst,
                 };
                 let slices = &mut reports[slot.index()].slices;
                 let is_new = kind == SliceKind::Escape || !self.listed.contains(inst);
-                if is_new && slices.last() != Some(&slice) {
+                if is_new && !slice.bytes.is_empty() && slices.last() != Some(&slice) {
                     slices.push(slice);
                 }
             }
@@ -138,11 +138,14 @@ impl Remarks {
                     };
                     let ty = data.home.has_values().then_some(data.carrier);
                     Partition {
-                        bytes: data.bytes.clone(),
+                        bytes: overlap(&data.bytes, &(0..report.size)),
                         ty,
                         fate,
                     }
                 }));
+                report
+                    .partitions
+                    .retain(|partition| !partition.bytes.is_empty());
             }
             if is_gone {
                 let is_read =

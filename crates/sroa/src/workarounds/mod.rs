@@ -20,6 +20,7 @@ mod promises;
 mod pulley_idioms;
 mod regions;
 mod shift_amounts;
+mod sinking;
 mod sites;
 mod small_vectors;
 mod wide_selects;
@@ -32,6 +33,7 @@ use dead_stores::LastStores;
 use exact_accesses::Repetitions;
 use loops::Loops;
 use promises::drop_dependent_can_move;
+use sinking::Sinking;
 use sites::Sites;
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ pub struct Guards {
     sites: Sites,
     loops: Loops,
     last_stores: LastStores,
+    sinking: Sinking,
     old_flags: Vec<(Inst, MemFlags)>,
     old_alignments: Vec<(StackSlot, u8)>,
 }
@@ -99,5 +102,6 @@ impl Guards {
             pulley_idioms::guard(func, target, inst, opcode, ty);
             wide_selects::guard(func, target, inst, opcode, ty);
         }
+        self.sinking.pin_values(func, graph);
     }
 }

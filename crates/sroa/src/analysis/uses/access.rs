@@ -93,7 +93,9 @@ impl Access {
 /// All accesses to one slot, in sum.
 #[derive(Clone, Default)]
 pub struct SlotUse {
+    /// The declared size, with as much of the padding up to a word as anything may touch.
     pub size: u32,
+    pub declared_size: u32,
     /// Why the slot stays exactly as it is.
     pub kept: Option<Remark>,
     pub mentions: u32,

@@ -143,11 +143,7 @@ impl Scan<'_> {
         };
         let size = i64::from(self.uses.slots[slot].size);
         if offset < 0 || len < 0 || len > size - offset {
-            // The rest of a slot's last word is its own.
-            let word = i64::from(self.setting.target.pointer.bytes());
-            if offset < 0 || len < 0 || len > size + (-size).rem_euclid(word) - offset {
-                self.uses.overrun.get_or_insert(inst);
-            }
+            self.uses.overrun.get_or_insert(inst);
             self.keep(slot, inst, Reason::OutOfBounds);
             return None;
         }

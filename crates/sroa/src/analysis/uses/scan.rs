@@ -92,6 +92,8 @@ impl Scan<'_> {
         uses.calls.has_stack_maps = false;
         uses.overrun = None;
         uses.slots.clear();
+        // Cranelift starts every slot at a word, so the rest of a slot's last word is its own.
+        let word = self.setting.target.pointer.bytes();
         for data in func.sized_stack_slots.values() {
             let reason = match (data.key, data.kind) {
                 (Some(_), _) => Some(Reason::Keyed),
@@ -99,7 +101,11 @@ impl Scan<'_> {
                 (None, _) => Some(Reason::UnsupportedType),
             };
             uses.slots.push(SlotUse {
-                size: data.size,
+                size: data
+                    .size
+                    .checked_next_multiple_of(word)
+                    .unwrap_or(data.size),
+                declared_size: data.size,
                 is_only_copied_to: true,
                 kept: reason.map(|reason| Remark { reason, inst: None }),
                 ..SlotUse::default()
@@ -112,6 +118,7 @@ impl Scan<'_> {
                 let size = 2 * PARAM_OFFSET;
                 let slot = uses.slots.push(SlotUse {
                     size,
+                    declared_size: size,
                     ..SlotUse::default()
                 });
                 if func.dfg.value_type(param) == self.setting.target.pointer {

@@ -138,10 +138,13 @@ impl Uses {
                 slot.ty = access.ty;
             }
             slot.mentions += 1;
-            let whole = access.ty != types::INVALID && access.len == slot.size;
+            let whole = access.ty != types::INVALID && access.bytes() == (0..slot.declared_size);
             if !(whole && access.ty == slot.ty) && slot.irregular.is_none() {
                 slot.irregular = access.inst.into();
             }
+        }
+        for slot in self.slots.values_mut() {
+            slot.size = slot.declared_size.max(slot.touched.end);
         }
     }
 

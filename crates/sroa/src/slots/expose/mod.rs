@@ -2,4 +2,5 @@
 
 pub mod call_edges;
 pub mod choices;
+pub mod long_blocks;
 pub mod realign;

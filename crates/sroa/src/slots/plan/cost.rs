@@ -1,18 +1,22 @@
 //! Whether promotion pays, in loads and stores weighted by how often they run.
 
-use super::parts::{Home, Input, Plan};
+use super::parts::{Home, Input, Part, Plan};
+use crate::analysis::graph::Node;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::ir::memory::LONGEST_INLINE_COPY;
 use crate::ir::range::{overlap, widen};
 use crate::report::{Reason, Remark};
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::StackSlot;
+use cranelift_codegen::ir::{Inst, StackSlot};
+use cranelift_codegen::packed_option::PackedOption;
 
 /// What an instruction costs by being there at all, beside one run of it.
-const CODE_SIZE_WEIGHT: f32 = 0.25;
+pub const CODE_SIZE_WEIGHT: f32 = 0.25;
 /// A change must gain this factor, or rounds would move the same stores about.
 const MARGIN: f32 = 1.1;
+/// A read-back and a write-back outside loops are no loss worth avoiding.
+const SMALL_LOSS: f32 = 3.0;
 /// The loads and stores that a call of `memcpy` is worth.
 const WORDS_PER_CALL: u32 = LONGEST_INLINE_COPY / 8;
 
@@ -30,9 +34,20 @@ struct Tally {
     credit: i64,
 }
 
+/// What one partition of a slot that is lent gains and loses by having values.
+#[derive(Clone, Default)]
+struct Balance {
+    /// For reads and for writes: the weight of the blocks that have any, and the last of those.
+    saved: [(f32, PackedOption<Node>); 2],
+    /// The weight of the read-backs and of the write-backs.
+    added: [f32; 2],
+    last_lend: PackedOption<Inst>,
+}
+
 #[derive(Default)]
 pub struct Costs {
     tallies: SecondaryMap<StackSlot, Tally>,
+    balances: SecondaryMap<Part, Balance>,
 }
 
 fn words(bytes: &Range<u32>) -> u32 {
@@ -129,6 +144,74 @@ impl Plan {
             if plan.open && is_shared(slot) {
                 plan.shared_home = costs.tallies[slot].best_home();
                 plan.open = plan.shared_home != Home::Memory || plan.shared != (0..slot_use.size);
+            }
+        }
+    }
+
+    /// Leaves in memory the partitions that would be stored and loaded around lends in a loop.
+    ///
+    /// That cost is certain, while a branch may make their own accesses far rarer than we guess. So
+    /// those count once for each block.
+    pub(super) fn demote_lent_parts(&mut self, input: Input, costs: &mut Costs) {
+        let Input { graph, uses, .. } = input;
+        let is_lent = |slot: StackSlot| uses.slots[slot].lend.is_some();
+        if !graph.has_cycles()
+            || !uses
+                .slots
+                .keys()
+                .any(|slot| self.slots[slot].open && is_lent(slot))
+        {
+            return;
+        }
+        costs.balances.clear();
+        for node in graph.nodes() {
+            let weight = input.frequencies.of(node);
+            for index in uses.in_node(node) {
+                let access = &uses.accesses[index];
+                if !self.tracked_slot(index, access).is_some_and(is_lent) {
+                    continue;
+                }
+                for part in self.accesses[index].parts.iter() {
+                    let balance = &mut costs.balances[part];
+                    let way = match access.kind {
+                        Kind::Load | Kind::CopyFrom => 0,
+                        Kind::Store | Kind::CopyTo | Kind::Fill => 1,
+                        Kind::ReadBack => {
+                            balance.added[0] += weight;
+                            continue;
+                        }
+                        _ => {
+                            let is_new =
+                                core::mem::replace(&mut balance.last_lend, access.inst.into())
+                                    != access.inst.into();
+                            balance.added[1] += if is_new { weight } else { 0.0 };
+                            continue;
+                        }
+                    };
+                    let (sum, last) = &mut balance.saved[way];
+                    if core::mem::replace(last, node.into()) != node.into() {
+                        *sum += weight;
+                    }
+                }
+            }
+        }
+        for part in self.parts.keys() {
+            let Balance { saved, added, .. } = costs.balances[part];
+            let ways = if self.parts[part].home == Home::Register {
+                2
+            } else {
+                1
+            };
+            // What is never read is not read back, and likewise for writes.
+            let loss = |way: usize| {
+                if saved[way].1.is_some() {
+                    added[way] - saved[way].0
+                } else {
+                    0.0
+                }
+            };
+            if self.has_values(part) && (0..ways).map(loss).sum::<f32>() > SMALL_LOSS {
+                self.demote(input, part);
             }
         }
     }

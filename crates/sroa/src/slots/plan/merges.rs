@@ -90,6 +90,26 @@ impl Merges {
         })
     }
 
+    /// Drops from `crowded` the merges that nothing reads, and sorts the rest.
+    pub(super) fn retain_live(&mut self, input: Input, crowded: &mut Vec<(Part, Node)>) {
+        crowded.sort_unstable();
+        self.stamps.clear();
+        let (mut budget, mut marked) = (Budget::new(input.func), None);
+        let mut is_known = false;
+        crowded.retain(|&(part, node)| {
+            if marked.replace(part) != Some(part) {
+                self.worklist.clear();
+                is_known = self.mark_live(input, part, &mut budget).is_some();
+            }
+            !is_known || self.stamps[node].live == part.into()
+        });
+    }
+
+    /// How many merges `node` has.
+    pub(super) fn count(&self, node: Node) -> u32 {
+        self.by_node[node].1
+    }
+
     fn record(&mut self, input: Input, node: Node, part: Part, effect: Effect) {
         let history = &mut self.histories[part];
         if history.overwritten_in == node.into() {
@@ -262,7 +282,7 @@ impl Plan {
                 for part in self.accesses[index].parts.iter() {
                     let data = &self.parts[part];
                     let effect = match access.kind {
-                        _ if !data.home.has_values() => continue,
+                        _ if !self.has_values(part) => continue,
                         Kind::Load | Kind::CopyFrom => Effect::Read,
                         Kind::ReadBack => Effect::Overwrite,
                         Kind::Store | Kind::CopyTo | Kind::Fill => {

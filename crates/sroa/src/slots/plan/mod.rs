@@ -8,7 +8,9 @@ mod cost;
 mod cut;
 mod escape;
 pub mod merges;
+mod packing;
 pub mod parts;
+mod pressure;
 mod shape;
 
 use super::context::Limit;
@@ -16,7 +18,9 @@ use crate::analysis::lives::Lives;
 use crate::analysis::uses::access::SlotUse;
 use cost::Costs;
 use merges::Merges;
+use packing::Packing;
 use parts::{Input, Plan};
+use pressure::Pressure;
 use shape::Shapes;
 
 /// Makes plans, and keeps the latest.
@@ -26,6 +30,8 @@ pub struct Planner {
     pub merges: Merges,
     lives: Lives,
     costs: Costs,
+    packing: Packing,
+    pressure: Pressure,
     shapes: Shapes,
 }
 
@@ -54,7 +60,14 @@ impl Planner {
         plan.cut(input, &mut self.shapes);
         plan.assign_parts(input);
         plan.refuse_costly_copies(input, &mut self.costs);
+        plan.demote_lent_parts(input, &mut self.costs);
+        self.packing.refuse_losses(plan, input);
+        self.pressure.begin();
+        self.pressure.limit_lives(plan, input);
         plan.place_merges(input, &mut self.merges);
+        if self.pressure.limit_merges(plan, input, &mut self.merges) {
+            plan.place_merges(input, &mut self.merges);
+        }
         plan.conclude(input);
     }
 }

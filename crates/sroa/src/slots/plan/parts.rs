@@ -5,15 +5,16 @@ use crate::analysis::frequency::Frequencies;
 use crate::analysis::graph::{Graph, Node};
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::table::Uses;
+use crate::ir::target::Target;
 use crate::options::Options;
-use crate::report::Remark;
+use crate::report::{Reason, Remark};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{Function, StackSlot, Type};
 
 /// A partition.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Part(u32);
 entity_impl!(Part, "part");
 
@@ -102,6 +103,9 @@ pub struct Input<'a> {
     pub frequencies: &'a Frequencies,
     pub uses: &'a Uses,
     pub options: &'a Options,
+    pub target: Target,
+    /// The bytes of slots that are already gone, which spills may take.
+    pub freed_bytes: u64,
     /// See [`Promoter::awaits_inlining`](crate::slots::promote::Promoter::awaits_inlining).
     pub awaits_inlining: bool,
 }
@@ -128,6 +132,25 @@ impl Plan {
         plan.open = false;
         plan.parts = Parts::default();
         plan.remark = Some(remark);
+    }
+
+    /// Leaves one partition in memory after all.
+    pub(super) fn demote(&mut self, input: Input, part: Part) {
+        let slot = self.parts[part].slot;
+        let remark = self.slots[slot]
+            .remark
+            .unwrap_or(Reason::TooManyValues.into());
+        self.parts[part].home = Home::Memory;
+        self.slots[slot].remark = Some(remark);
+        // Pieces of an overlapping copy in memory would overwrite each other's source.
+        if !self.slots[slot].shaped || input.uses.slots[slot].copied_to_itself {
+            self.refuse(slot, remark);
+        }
+    }
+
+    /// Whether `part` is still to become SSA values.
+    pub(super) fn has_values(&self, part: Part) -> bool {
+        self.parts[part].home.has_values() && self.slots[self.parts[part].slot].open
     }
 
     /// The slot of the access at `index`, if the access is to follow that slot's partitions.
