@@ -24,6 +24,7 @@ mod calls;
 mod driver;
 mod module;
 
+pub use calls::facts::{ConstantData, DataPointer, ModuleFacts};
 pub use calls::inline::decision::{CallDecision, CallReport};
 pub use cranelift_sroa as sroa;
 pub use driver::function::Outcome;

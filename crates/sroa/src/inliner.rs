@@ -1,7 +1,9 @@
 //! The part of the schedule that needs other functions, and so is the pipeline's to supply.
 
 use crate::analysis::survey::{CallSites, Profile};
-use cranelift_codegen::ir::Function;
+use crate::ir::constant::Constant;
+use core::ops::Range;
+use cranelift_codegen::ir::{Function, GlobalValue};
 
 /// Knows the bodies of finished functions, for [`Sroa::run_across_calls`](crate::Sroa::run_across_calls).
 pub trait Inliner {
@@ -13,6 +15,15 @@ pub trait Inliner {
         sites: &CallSites,
         may_change: &mut dyn FnMut() -> bool,
     ) -> bool;
+
+    /// What a load of these `bytes` from `symbol` on gives, if that is read-only data. There are at
+    /// most 16. It declares in `func` what the answer refers to.
+    fn read_constant(
+        &self,
+        func: &mut Function,
+        symbol: GlobalValue,
+        bytes: Range<i64>,
+    ) -> Option<Constant>;
 
     /// Is shown the function when it is finished, but for the guards against Cranelift's faults.
     /// Those are added to each caller anew.

@@ -83,7 +83,7 @@ pub mod calls {
     pub use crate::analysis::components::Components;
     pub use crate::analysis::survey::{Argument, CallSite, CallSites, Profile};
     pub use crate::inliner::Inliner;
-    pub use crate::ir::constant::{fold_inst, taken_edge};
+    pub use crate::ir::constant::{Constant, fold_inst, taken_edge};
     pub use crate::ir::libc::{exposes_returns_twice, returns_twice};
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::target::copies_struct_arguments;

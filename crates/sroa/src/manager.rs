@@ -6,6 +6,7 @@ use crate::analysis::survey::{CallSites, Profile};
 use crate::inliner::Inliner;
 use crate::pass::{Pass, PassSet};
 use crate::simplify::blocks::merge_blocks;
+use crate::simplify::constants::read_constants;
 use crate::simplify::fold::Folder;
 use crate::simplify::tables::expand_small_tables;
 use crate::simplify::thread::Threader;
@@ -60,6 +61,14 @@ impl Manager<'_> {
             Pass::ForwardCopies => passes.forwarder.run(cx),
             Pass::Promote => passes.promoter.run(cx),
             Pass::Inline => self.inline(),
+            Pass::ReadConstants => match &self.inliner {
+                Some(module) => read_constants(cx, &|func, symbol, bytes| {
+                    module.read_constant(func, symbol, bytes)
+                }),
+                None => Changed::Nothing,
+            },
+            // It works on a whole module, and is the pipeline's to run.
+            Pass::DropUnreachable => Changed::Nothing,
             Pass::Fold => passes.folder.run(cx),
             Pass::MergeBlocks => merge_blocks(cx),
             Pass::Thread => passes.threader.run(cx),

@@ -15,6 +15,7 @@ named_enum! {
         ForwardCopies = "forward-copies": "reads a slot that was copied from its source",
         Promote = "promote": "cuts slots into partitions, turns those into SSA values, and removes dead code",
         Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
+        ReadConstants = "read-constants": "turns a load of read-only data into what that holds (across calls)",
         Fold = "fold": "folds constants, branches and repeated block parameters (across calls)",
         MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it (across calls)",
         Thread = "thread": "sends an edge that brings a constant straight to where that leads (across calls)",
@@ -22,6 +23,7 @@ named_enum! {
         ShortCopies = "short-copies": "turns a call that copies a few words into loads and stores",
         SmallTables = "small-tables": "turns a `br_table` of a few entries into comparisons",
         Summarise = "summarise": "tells callers what a function does with its pointers (across calls)",
+        DropUnreachable = "drop-unreachable": "drops the local functions of a module that nothing reaches",
     }
 }
 

@@ -59,6 +59,7 @@ fn replace_aggregates(m: &mut Manager) {
 }
 
 fn simplify(m: &mut Manager) {
+    m.run(ReadConstants);
     m.run(Fold);
     m.run(MergeBlocks);
 }

@@ -1,9 +1,10 @@
-//! The call graph of a module, and the order in which its functions are worked on.
+//! The call graph of a module: what can be reached, who calls whom, and in which order to work.
 
-use super::names::callee_name;
+use super::facts::ModuleFacts;
+use super::names::{callee_name, full_name};
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, entity_impl};
-use cranelift_codegen::ir::{Function, UserFuncName};
+use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, UserFuncName};
 use cranelift_sroa::calls::Components;
 
 /// A function, by its place in the module.
@@ -12,8 +13,10 @@ struct Member(u32);
 entity_impl!(Member);
 
 /// The place of each function by its name; `None` for a name that several have.
-pub fn places(funcs: &[Function]) -> FxHashMap<UserFuncName, Option<usize>> {
-    let mut places = FxHashMap::default();
+pub type Places = FxHashMap<UserFuncName, Option<usize>>;
+
+pub fn places(funcs: &[Function]) -> Places {
+    let mut places = Places::default();
     for (index, func) in funcs.iter().enumerate() {
         let place = places.entry(func.name.clone());
         place.and_modify(|only| *only = None).or_insert(Some(index));
@@ -21,65 +24,145 @@ pub fn places(funcs: &[Function]) -> FxHashMap<UserFuncName, Option<usize>> {
     places
 }
 
-/// A level for each function: above those of its callees, where recursion allows.
-///
-/// The functions of one level need nothing of each other, so they can be worked on at once. A
-/// caller from outside a cycle of calls comes after all of it.
-pub fn levels(funcs: &[Function], places: &FxHashMap<UserFuncName, Option<usize>>) -> Vec<usize> {
-    let callees_of = |func: &Function| {
-        let names = func
-            .dfg
-            .ext_funcs
-            .keys()
-            .filter_map(|callee| callee_name(func, callee));
-        names
-            .filter_map(|name| *places.get(&name)?)
-            .map(Member::new)
-            .collect()
-    };
-    let callees: PrimaryMap<Member, Vec<Member>> = funcs.iter().map(callees_of).collect();
-    let mut callers = SecondaryMap::<Member, Vec<Member>>::new();
-    for (caller, callees) in &callees {
-        for &callee in callees {
-            callers[callee].push(caller);
-        }
-    }
-    let postorder = postorder(&callees);
-    let mut components = Components::default();
-    components.compute(postorder.iter().rev().copied(), |member| {
-        callers[member].iter().copied()
-    });
-
-    // Until its turn, a function is at level 0 and so holds nobody back.
-    let mut levels = SecondaryMap::<Member, usize>::new();
-    let mut tops = SecondaryMap::<Member, usize>::new();
-    for member in postorder {
-        let leader = components.leader(member);
-        let level_of = |&callee: &Member| match components.leader(callee) {
-            other if other == leader => levels[callee],
-            other => tops[other],
-        };
-        levels[member] = 1 + callees[member].iter().map(level_of).max().unwrap_or(0);
-        tops[leader] = tops[leader].max(levels[member]);
-    }
-    callees.keys().map(|member| levels[member]).collect()
+#[derive(Default)]
+struct Node {
+    is_reached: bool,
+    /// It can be called in ways that are not in the graph.
+    is_open: bool,
+    /// One entry for each call.
+    callees: Vec<Member>,
+    callers: Vec<Member>,
 }
 
-fn postorder(callees: &PrimaryMap<Member, Vec<Member>>) -> Vec<Member> {
-    let (mut order, mut seen, mut stack) = (Vec::new(), EntitySet::new(), Vec::new());
-    for root in callees.keys() {
-        if seen.insert(root) {
-            stack.push((root, callees[root].iter()));
+pub struct CallGraph {
+    nodes: PrimaryMap<Member, Node>,
+}
+
+impl CallGraph {
+    /// Looks at the functions that can be reached, each once.
+    pub fn new(funcs: &[Function], places: &Places, facts: &ModuleFacts) -> Self {
+        let member = |name: &UserFuncName| Some(Member::new((*places.get(name)?)?));
+        let mut nodes: PrimaryMap<Member, Node> = (funcs.iter())
+            .map(|func| Node {
+                is_open: facts
+                    .exports
+                    .as_ref()
+                    .is_none_or(|exports| exports.contains(&func.name))
+                    || member(&func.name).is_none(),
+                ..Node::default()
+            })
+            .collect();
+        let pointers = facts.constants.values().flat_map(|data| &data.pointers);
+        for target in pointers.filter_map(|pointer| member(&pointer.symbol)) {
+            nodes[target].is_open = true;
         }
-        while let Some((member, rest)) = stack.last_mut() {
-            match rest.find(|&&callee| seen.insert(callee)) {
-                Some(&callee) => stack.push((callee, callees[callee].iter())),
-                None => {
-                    order.push(*member);
-                    stack.pop();
+        let mut stack: Vec<_> = nodes.keys().filter(|&node| nodes[node].is_open).collect();
+        while let Some(caller) = stack.pop() {
+            if std::mem::replace(&mut nodes[caller].is_reached, true) {
+                continue;
+            }
+            let func = &funcs[caller.index()];
+            for inst in func
+                .layout
+                .blocks()
+                .flat_map(|block| func.layout.block_insts(block))
+            {
+                let (name, is_call) = match func.dfg.insts[inst] {
+                    InstructionData::Call { func_ref, .. }
+                    | InstructionData::TryCall { func_ref, .. } => {
+                        (callee_name(func, func_ref), true)
+                    }
+                    InstructionData::FuncAddr { func_ref, .. } => {
+                        (callee_name(func, func_ref), false)
+                    }
+                    InstructionData::UnaryGlobalValue { global_value, .. } => {
+                        match &func.global_values[global_value] {
+                            GlobalValueData::Symbol { name, .. } => (full_name(func, name), false),
+                            _ => continue,
+                        }
+                    }
+                    _ => continue,
+                };
+                if let Some(callee) = name.as_ref().and_then(member) {
+                    // A call through the address may yet become a direct one.
+                    nodes[caller].callees.push(callee);
+                    nodes[callee].callers.push(caller);
+                    nodes[callee].is_open |= !is_call;
+                    stack.push(callee);
                 }
             }
         }
+        Self { nodes }
     }
-    order
+
+    pub fn is_reached(&self, index: usize) -> bool {
+        self.nodes[Member::new(index)].is_reached
+    }
+
+    /// The function that has the one call of this one, if nothing else can reach it.
+    pub fn only_caller(&self, index: usize) -> Option<usize> {
+        match &self.nodes[Member::new(index)] {
+            Node {
+                is_open: false,
+                callers,
+                ..
+            } if callers.len() == 1 => Some(callers[0].index()),
+            _ => None,
+        }
+    }
+
+    /// How many calls of this one the module has.
+    pub fn calls_of(&self, index: usize) -> usize {
+        self.nodes[Member::new(index)].callers.len()
+    }
+
+    /// A level for each function: above those of its callees, where recursion allows.
+    ///
+    /// The functions of one level need nothing of each other, so they can be worked on at once. A
+    /// caller from outside a cycle of calls comes after all of it.
+    pub fn levels(&self) -> Vec<usize> {
+        let postorder = self.postorder();
+        let mut components = Components::default();
+        components.compute(postorder.iter().rev().copied(), |member| {
+            self.nodes[member].callers.iter().copied()
+        });
+
+        // Until its turn, a function is at level 0 and so holds nobody back.
+        let mut levels = SecondaryMap::<Member, usize>::new();
+        let mut tops = SecondaryMap::<Member, usize>::new();
+        for member in postorder {
+            let leader = components.leader(member);
+            let level_of = |&callee: &Member| match components.leader(callee) {
+                other if other == leader => levels[callee],
+                other => tops[other],
+            };
+            levels[member] = 1 + self.nodes[member]
+                .callees
+                .iter()
+                .map(level_of)
+                .max()
+                .unwrap_or(0);
+            tops[leader] = tops[leader].max(levels[member]);
+        }
+        self.nodes.keys().map(|member| levels[member]).collect()
+    }
+
+    fn postorder(&self) -> Vec<Member> {
+        let (mut order, mut seen, mut stack) = (Vec::new(), EntitySet::new(), Vec::new());
+        for root in self.nodes.keys() {
+            if seen.insert(root) {
+                stack.push((root, self.nodes[root].callees.iter()));
+            }
+            while let Some((member, rest)) = stack.last_mut() {
+                match rest.find(|&&callee| seen.insert(callee)) {
+                    Some(&callee) => stack.push((callee, self.nodes[callee].callees.iter())),
+                    None => {
+                        order.push(*member);
+                        stack.pop();
+                    }
+                }
+            }
+        }
+        order
+    }
 }

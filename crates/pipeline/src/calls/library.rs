@@ -20,6 +20,8 @@ pub struct Entry {
     pub size: u32,
     /// It may come to call a function that we do not know, or that is not finished.
     pub calls_out: bool,
+    /// The function that has its one call, if nothing else can reach it.
+    pub only_caller: Option<UserFuncName>,
     /// Or why it is never inlined.
     pub body: Result<Box<Body>, CallDecision>,
 }
@@ -30,11 +32,14 @@ impl Entry {
         isa: &dyn TargetIsa,
         profile: Profile,
         calls_out: bool,
+        only_caller: Option<UserFuncName>,
         options: &Options,
     ) -> Self {
         let size = size(func);
         let scale = if options.inline_hint == InlineHint::Always {
             32
+        } else if only_caller.is_some() {
+            8
         } else {
             1
         };
@@ -55,6 +60,7 @@ impl Entry {
             profile,
             size,
             calls_out,
+            only_caller,
             body,
         }
     }
@@ -91,6 +97,11 @@ impl Library {
         {
             self.weight -= self.entries.remove(&oldest).map_or(0, |old| old.weight());
         }
+    }
+
+    /// The signature of a finished function.
+    pub fn signature(&self, name: &UserFuncName) -> Option<&Signature> {
+        Some(&self.entries.get(name)?.signature)
     }
 
     /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
@@ -170,6 +181,7 @@ mod tests {
                 profile: Profile::default(),
                 size: 0,
                 calls_out: false,
+                only_caller: None,
                 body: Err(CallDecision::Unsupported),
             };
             library.insert(name(index), entry);

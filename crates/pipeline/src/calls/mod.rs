@@ -1,6 +1,8 @@
 //! Across calls: who calls whom, what is remembered of finished functions, and the inliner.
 
+pub mod constants;
 pub mod declared;
+pub mod facts;
 pub mod graph;
 pub mod inline;
 pub mod library;

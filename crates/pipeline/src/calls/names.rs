@@ -4,7 +4,12 @@ use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Inst, InstructionDa
 
 /// The name under which `callee` would be defined.
 pub fn callee_name(func: &Function, callee: FuncRef) -> Option<UserFuncName> {
-    match &func.dfg.ext_funcs[callee].name {
+    full_name(func, &func.dfg.ext_funcs[callee].name)
+}
+
+/// The function or data that `func` means by `name`.
+pub fn full_name(func: &Function, name: &ExternalName) -> Option<UserFuncName> {
+    match name {
         ExternalName::TestCase(name) => Some(UserFuncName::Testcase(name.clone())),
         ExternalName::User(name) => {
             let name = func.params.user_named_funcs().get(*name)?;

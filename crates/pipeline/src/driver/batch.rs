@@ -2,12 +2,14 @@
 
 use super::function::{Job, Outcome};
 use super::pipeline::{LIBRARY_CAPACITY, Pipeline};
-use crate::calls::graph::{levels, places};
+use crate::calls::facts::ModuleFacts;
+use crate::calls::graph::{CallGraph, Places, places};
 use crate::calls::library::Library;
+use cranelift_codegen::FxHashSet;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::calls::exposes_returns_twice;
-use cranelift_sroa::{Callees, Sroa};
+use cranelift_sroa::{Callees, Pass, Sroa};
 use rayon::prelude::*;
 use std::sync::Mutex;
 use std::time::Instant;
@@ -42,10 +44,11 @@ impl Pipeline {
         }
         let idle = Mutex::new(Vec::<Box<Sroa>>::new());
         let idle = || idle.lock().expect("nothing panics with the lock");
-        self.by_levels(funcs, callees, |_, jobs, library| {
+        self.by_levels(funcs, callees, |pipeline, jobs, library| {
+            let facts = &pipeline.module;
             jobs.par_iter_mut().with_max_len(1).for_each(|job| {
                 let mut sroa = idle().pop().unwrap_or_default();
-                job.run(&mut sroa, isa, callees, library);
+                job.run(&mut sroa, isa, callees, facts, library);
                 idle().push(sroa);
             });
         })
@@ -69,30 +72,44 @@ impl Pipeline {
             .as_mut()
             .map(std::mem::take)
             .unwrap_or_default();
-        let levels = if self.inline {
-            let places = places(funcs);
-            let levels = levels(funcs, &places);
-            library.unfinished.extend(
-                places
-                    .into_iter()
-                    .filter_map(|(name, place)| place.and(Some(name))),
-            );
-            levels
+        let may_drop =
+            self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
+        let no_facts = ModuleFacts::default();
+        let places = if self.inline || may_drop {
+            places(funcs)
         } else {
-            vec![0; funcs.len()]
+            Places::default()
         };
+        let facts = if may_drop { &self.module } else { &no_facts };
+        let graph = (self.inline || may_drop).then(|| CallGraph::new(funcs, &places, facts));
+        let levels = graph
+            .as_ref()
+            .filter(|_| self.inline)
+            .map_or(vec![0; funcs.len()], CallGraph::levels);
+        library.unfinished.extend(
+            places
+                .iter()
+                .filter_map(|(name, place)| place.map(|_| name.clone())),
+        );
+        let only_caller = |index| Some(funcs[graph.as_ref()?.only_caller(index)?].name.clone());
+        let only_callers: Vec<_> = (0..funcs.len()).map(only_caller).collect();
         let returns_once = !funcs
             .iter()
             .any(|func| exposes_returns_twice(func, callees));
-        let mut jobs: Vec<_> = (funcs.iter_mut().map(|func| self.job(func)))
-            .enumerate()
-            .collect();
+
+        let mut jobs = Vec::new();
+        for (index, (func, only_caller)) in funcs.iter_mut().zip(only_callers).enumerate() {
+            let mut job = self.job(func);
+            job.options.indirect_calls_return_once |= returns_once;
+            job.only_caller = only_caller;
+            job.is_shared = graph.as_ref().is_none_or(|graph| graph.calls_of(index) > 1);
+            if graph.as_ref().is_none_or(|graph| graph.is_reached(index)) {
+                jobs.push((index, job));
+            }
+        }
         jobs.sort_by_key(|&(index, _)| levels[index]);
         let (order, mut jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
-        for job in &mut jobs {
-            job.options.indirect_calls_return_once |= returns_once;
-        }
-        jobs[0].outcome.time = start.elapsed();
+        let mut shared_time = start.elapsed();
 
         let mut rest = &mut jobs[..];
         for level in order.chunk_by(|&a, &b| levels[a] == levels[b]) {
@@ -113,20 +130,43 @@ impl Pipeline {
             library.shrink_to(LIBRARY_CAPACITY);
             *earlier = library;
         }
+        let start = Instant::now();
         if self.inline {
-            tell_ambiguous_names(funcs, &mut outcomes);
+            tell_ambiguous_names(funcs, &places, &mut outcomes);
         }
+        if may_drop {
+            self.drop_unreachable(funcs, &places, &mut outcomes);
+        }
+        shared_time += start.elapsed();
+        outcomes[0].time += shared_time;
         outcomes
+    }
+
+    /// The pass `drop-unreachable`. It is one change, since a dropped function may call another.
+    fn drop_unreachable(&mut self, funcs: &[Function], places: &Places, outcomes: &mut [Outcome]) {
+        let graph = CallGraph::new(funcs, places, &self.module);
+        let dropped = || (0..funcs.len()).filter(|&index| !graph.is_reached(index));
+        match (&mut self.options.change_limit, dropped().next()) {
+            (Some(0), _) | (_, None) => return,
+            (Some(limit), Some(first)) => {
+                *limit -= 1;
+                outcomes[first].report.changes.push(Pass::DropUnreachable);
+            }
+            (None, _) => {}
+        }
+        for index in dropped() {
+            outcomes[index].is_dropped = true;
+        }
     }
 }
 
-fn tell_ambiguous_names(funcs: &[Function], outcomes: &mut [Outcome]) {
-    let mut places = places(funcs);
+fn tell_ambiguous_names(funcs: &[Function], places: &Places, outcomes: &mut [Outcome]) {
     for (func, outcome) in funcs.iter().zip(&mut *outcomes) {
         outcome.is_ambiguous = places[&func.name].is_none();
     }
+    let mut told = FxHashSet::default();
     for func in funcs {
-        if places.remove(&func.name) == Some(None) {
+        if places[&func.name].is_none() && told.insert(&func.name) {
             let name = &func.name;
             log::error!(
                 "several functions are named {name}, so none of them is inlined: set each `Function::name` to what its callers call it"

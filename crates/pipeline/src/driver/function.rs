@@ -1,14 +1,18 @@
 //! The passes on one function. Every way to drive them comes here.
 
+use crate::calls::constants::read_constant;
+use crate::calls::facts::ModuleFacts;
 use crate::calls::inline::apply::apply;
 use crate::calls::inline::decision::CallReport;
-use crate::calls::inline::policy::decide;
+use crate::calls::inline::policy::Caller;
 use crate::calls::library::{Entry, Library, WithLibrary};
+use cranelift_codegen::FxHashSet;
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{Function, StackSlot};
+use cranelift_codegen::ir::{Function, GlobalValue, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_sroa::calls::{CallSites, Inliner, Profile};
+use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile};
 use cranelift_sroa::{Callees, Options, Report, Sroa};
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -27,6 +31,8 @@ pub struct Outcome {
     /// Another function of the batch has its name, so calls of it were not followed. A new
     /// `Function` is `u0:0` until it is given a name.
     pub is_ambiguous: bool,
+    /// It is local and nothing reaches it any more, so it is not to be compiled.
+    pub is_dropped: bool,
 }
 
 /// A function that waits for the passes, and then what they made of it.
@@ -34,6 +40,10 @@ pub struct Job<'a> {
     pub func: &'a mut Function,
     pub options: Options,
     pub time_passes: bool,
+    /// The function that has its one call, if nothing else can reach it.
+    pub only_caller: Option<UserFuncName>,
+    /// The module has several calls of it.
+    pub is_shared: bool,
     pub outcome: Outcome,
     /// What its callers need to know, if the job had a library.
     pub entry: Option<Entry>,
@@ -46,6 +56,7 @@ impl Job<'_> {
         sroa: &mut Sroa,
         isa: &dyn TargetIsa,
         embedder: &dyn Callees,
+        facts: &ModuleFacts,
         library: Option<&Library>,
     ) {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -53,19 +64,29 @@ impl Job<'_> {
         sroa.clock = self.time_passes.then_some(|| EPOCH.elapsed());
         sroa.options.clone_from(&self.options);
         match library {
-            Some(library) => self.run_across_calls(sroa, isa, WithLibrary { embedder, library }),
+            Some(library) => {
+                self.run_across_calls(sroa, isa, facts, WithLibrary { embedder, library })
+            }
             None => self.outcome.report = sroa.run_with(self.func, isa, embedder),
         }
         self.outcome.time += start.elapsed();
     }
 
-    fn run_across_calls(&mut self, sroa: &mut Sroa, isa: &dyn TargetIsa, callees: WithLibrary) {
+    fn run_across_calls(
+        &mut self,
+        sroa: &mut Sroa,
+        isa: &dyn TargetIsa,
+        facts: &ModuleFacts,
+        callees: WithLibrary,
+    ) {
         let own_slots = self.func.sized_stack_slots.len();
         let mut inliner = FromLibrary {
             isa,
             options: &self.options,
             library: callees.library,
-            calls_out: true,
+            facts,
+            only_caller: self.only_caller.take(),
+            caller: Caller::new(self.func, self.is_shared),
             calls: Vec::new(),
             entry: None,
         };
@@ -84,7 +105,9 @@ struct FromLibrary<'a> {
     isa: &'a dyn TargetIsa,
     options: &'a Options,
     library: &'a Library,
-    calls_out: bool,
+    facts: &'a ModuleFacts,
+    only_caller: Option<UserFuncName>,
+    caller: Caller,
     calls: Vec<CallReport>,
     entry: Option<Entry>,
 }
@@ -96,16 +119,13 @@ impl Inliner for FromLibrary<'_> {
         sites: &CallSites,
         may_change: &mut dyn FnMut() -> bool,
     ) -> bool {
-        self.calls_out = self.library.calls_out(func, sites);
-        let (reports, chosen) = decide(
-            func,
-            sites,
-            self.library,
-            self.options,
-            self.calls_out,
-            may_change,
-        );
+        let (reports, chosen) =
+            self.caller
+                .decide(func, sites, self.library, self.options, may_change);
         if self.options.remarks {
+            // A call that stayed has been looked at again.
+            let again: FxHashSet<_> = reports.iter().map(|report| report.inst).collect();
+            self.calls.retain(|report| !again.contains(&report.inst));
             self.calls.extend(reports);
         }
         let has_chosen = !chosen.is_empty();
@@ -115,12 +135,29 @@ impl Inliner for FromLibrary<'_> {
         has_chosen
     }
 
+    fn read_constant(
+        &self,
+        func: &mut Function,
+        symbol: GlobalValue,
+        bytes: Range<i64>,
+    ) -> Option<Constant> {
+        read_constant(
+            self.facts,
+            self.library,
+            func,
+            symbol,
+            bytes,
+            self.isa.pointer_bytes().into(),
+        )
+    }
+
     fn remember(&mut self, func: &Function, profile: Profile) {
         self.entry = Some(Entry::new(
             func,
             self.isa,
             profile,
-            self.calls_out,
+            self.caller.calls_out,
+            self.only_caller.take(),
             self.options,
         ));
     }

@@ -1,6 +1,7 @@
 //! The pipeline: its settings, and one function at a time.
 
 use super::function::{Job, Outcome};
+use crate::calls::facts::ModuleFacts;
 use crate::calls::library::{Entry, Library};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, UserFuncName};
@@ -24,6 +25,8 @@ pub struct Pipeline {
     pub time_passes: bool,
     /// The functions that are always or never inlined, by `Function::name`.
     pub inline_hints: FxHashMap<UserFuncName, InlineHint>,
+    /// What is known of the module that the functions are in.
+    pub module: ModuleFacts,
     /// What earlier batches have finished, if later ones are to know it.
     pub(crate) earlier: Option<Library>,
     pass: Sroa,
@@ -37,6 +40,7 @@ impl Default for Pipeline {
             options: Options::default(),
             time_passes: false,
             inline_hints: FxHashMap::default(),
+            module: ModuleFacts::default(),
             earlier: None,
             pass: Sroa::new(),
         }
@@ -101,6 +105,8 @@ impl Pipeline {
             time_passes: self.time_passes,
             outcome: Outcome::default(),
             entry: None,
+            only_caller: None,
+            is_shared: true,
         }
     }
 
@@ -116,7 +122,7 @@ impl Pipeline {
             return;
         }
         job.options.change_limit = self.options.change_limit;
-        job.run(&mut self.pass, isa, callees, library);
+        job.run(&mut self.pass, isa, callees, &self.module, library);
         if let Some(limit) = &mut self.options.change_limit {
             *limit -= job.outcome.report.changes.len() as u64;
         }

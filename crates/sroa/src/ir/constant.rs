@@ -1,7 +1,21 @@
 //! Arithmetic on integers of at most 64 bits, which are kept sign-extended.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    DataFlowGraph, FuncRef, GlobalValue, Inst, InstructionData, Opcode, Type, Value,
+};
+
+/// What some read-only data holds.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Constant {
+    /// These bytes, and then zeros.
+    Bytes([u8; 16]),
+    /// The address of other data, plus an offset.
+    Data(GlobalValue, i64),
+    /// The address of a function.
+    Function(FuncRef),
+}
 
 pub fn sign_extend(bits: i64, ty: Type) -> i64 {
     let spare = 64 - ty.bits().min(64);

@@ -158,6 +158,17 @@ fn fold(func: &mut Function, target: Target, inst: Inst) -> bool {
     if dfg.inst_args(inst).is_empty() {
         return false;
     }
+    if let Some(direct) = direct_call(dfg, inst) {
+        func.dfg.insts[inst] = direct;
+        let dfg = &mut func.stencil.dfg;
+        if let InstructionData::Call { args, .. } | InstructionData::TryCall { args, .. } =
+            &mut dfg.insts[inst]
+        {
+            *args = args.deep_clone(&mut dfg.value_lists);
+            args.remove(0, &mut dfg.value_lists);
+        }
+        return true;
+    }
     if let Some(bits) = fold_inst(dfg, inst, |v| literal(dfg, v)).or_else(|| by_range(dfg, inst)) {
         let ty = dfg.value_type(dfg.first_result(inst));
         func.replace(inst).iconst(ty, bits);
@@ -171,6 +182,41 @@ fn fold(func: &mut Function, target: Target, inst: Inst) -> bool {
         }
     }
     false
+}
+
+/// A call of the function whose address `inst` calls. It still has that address for an argument.
+fn direct_call(dfg: &DataFlowGraph, inst: Inst) -> Option<InstructionData> {
+    let (InstructionData::CallIndirect { args, .. }
+    | InstructionData::TryCallIndirect { args, .. }) = dfg.insts[inst]
+    else {
+        return None;
+    };
+    let InstructionData::FuncAddr { func_ref, .. } =
+        dfg.insts[dfg.value_def(dfg.inst_args(inst)[0]).inst()?]
+    else {
+        return None;
+    };
+    let callee = &dfg.ext_funcs[func_ref];
+    (!callee.patchable
+        && dfg.signatures[callee.signature] == dfg.signatures[dfg.call_signature(inst)?])
+    .then_some(())?;
+    let opcode = match dfg.insts[inst] {
+        InstructionData::TryCallIndirect { exception, .. } => {
+            return Some(InstructionData::TryCall {
+                opcode: Opcode::TryCall,
+                args,
+                func_ref,
+                exception,
+            });
+        }
+        data if data.opcode().is_return() => Opcode::ReturnCall,
+        _ => Opcode::Call,
+    };
+    Some(InstructionData::Call {
+        opcode,
+        args,
+        func_ref,
+    })
 }
 
 /// The result of a comparison with a constant that the other operand cannot reach.

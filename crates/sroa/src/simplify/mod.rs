@@ -2,6 +2,7 @@
 
 pub mod blocks;
 pub mod branches;
+pub mod constants;
 pub mod fold;
 pub mod tables;
 pub mod thread;

@@ -18,9 +18,11 @@ const WARM_THRESHOLD: u32 = 27;
 const HOT_THRESHOLD: u32 = 100;
 /// A promoted access is worth more than its own instruction: the backend sees through it.
 const ACCESS_BONUS: u32 = 3;
+/// No larger function takes in another just for being its only caller.
+const LARGEST_MERGER: u32 = 3000;
 /// What a caller may grow by, beside doubling.
 const CODE_ALLOWANCE: u32 = 1500;
-/// How many bytes of slots a caller may take on.
+/// How many more bytes of slots a caller may have than it came with.
 const FRAME_ALLOWANCE: u64 = 1024;
 /// The same for one that may recur, and would pay at every level.
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
@@ -98,6 +100,7 @@ fn assess<'a>(
     site: &CallSite,
     library: &'a Library,
     options: &Options,
+    takes_only_calls: bool,
 ) -> Option<Candidate<'a>> {
     let callee = direct_callee(func, site.inst)?;
     let entry = library.resolve(func, callee)?;
@@ -120,6 +123,13 @@ fn assess<'a>(
         }
     }
     savings += promoted;
+    // Its one copy then moves here.
+    if takes_only_calls
+        && site.frequency >= COLD
+        && entry.is_ok_and(|entry| entry.only_caller.as_ref() == Some(&func.name))
+    {
+        savings += cost;
+    }
     let warm = options
         .inline_threshold
         .map_or(WARM_THRESHOLD, |own| own.min(1 << 20));
@@ -151,58 +161,90 @@ fn assess<'a>(
     })
 }
 
-/// Reports on each call of a known function, and gives the calls to inline.
-pub fn decide<'a>(
-    func: &Function,
-    sites: &CallSites,
-    library: &'a Library,
-    options: &Options,
-    may_recur: bool,
-    may_change: &mut dyn FnMut() -> bool,
-) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
-    let mut all: Vec<_> = sites
-        .calls
-        .iter()
-        .filter_map(|site| assess(func, site, library, options))
-        .collect();
-    let mut frame_left = if may_recur {
-        RECURSIVE_FRAME_ALLOWANCE
-    } else {
-        FRAME_ALLOWANCE
-    };
-    let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
-    let mut code_left = size(func).saturating_add(CODE_ALLOWANCE);
+/// A function that inlines others, over all rounds.
+pub struct Caller {
+    /// It makes a call that we cannot follow, and so may recur.
+    pub calls_out: bool,
+    /// The module has several calls of it, each of which may get a copy of what it inlines.
+    is_shared: bool,
+    /// Its slots as it came.
+    stock_frame: u64,
+    /// What it may still grow by, from the first round on.
+    code_left: Option<u32>,
+}
 
-    let mut best_first: Vec<_> = all
-        .iter_mut()
-        .filter(|call| call.report.decision == CallDecision::Inlined)
-        .collect();
-    best_first.sort_by(|a, b| {
-        (a.growth() as f32 / a.frequency).total_cmp(&(b.growth() as f32 / b.frequency))
-    });
-    let mut chosen = Vec::new();
-    for call in best_first {
-        let Some(body) = call.body else { continue };
-        // Each takes something, or calls that only break even could multiply without end.
-        let growth = call.growth().max(call.report.cost / 4).max(body.bulk / 32);
-        // A tail call frees the frame before the callee's own calls, which may recurse.
-        let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
-        let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
-        if sites.returns_twice {
-            call.report.decision = CallDecision::ReturnsTwice;
-        } else if sites.is_rigid {
-            call.report.decision = CallDecision::Unsupported;
-        } else if growth > code_left && !body.is_always_inlined {
-            call.report.decision = CallDecision::CodeGrowth;
-        } else if body.frame_bytes > frame_left || holds_frame {
-            call.report.decision = CallDecision::FrameGrowth;
-        } else if !may_change() {
-            call.report.decision = CallDecision::PastLimit;
-        } else {
-            code_left = code_left.saturating_sub(growth);
-            frame_left -= body.frame_bytes;
-            chosen.push((call.report.inst, body));
+impl Caller {
+    pub fn new(func: &Function, is_shared: bool) -> Self {
+        Self {
+            calls_out: true,
+            is_shared,
+            stock_frame: frame_bytes(func),
+            code_left: None,
         }
     }
-    (all.into_iter().map(|call| call.report).collect(), chosen)
+
+    /// Reports on each call of a known function, and gives the calls to inline.
+    pub fn decide<'a>(
+        &mut self,
+        func: &Function,
+        sites: &CallSites,
+        library: &'a Library,
+        options: &Options,
+        may_change: &mut dyn FnMut() -> bool,
+    ) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
+        self.calls_out = library.calls_out(func, sites);
+        let own_size = size(func);
+        // A small function is better off inlined into its own callers than taking in a large one.
+        let takes_only_calls =
+            (!self.is_shared || own_size > HOT_THRESHOLD) && own_size < LARGEST_MERGER;
+
+        let mut all: Vec<_> = sites
+            .calls
+            .iter()
+            .filter_map(|site| assess(func, site, library, options, takes_only_calls))
+            .collect();
+        let allowance = if self.calls_out {
+            RECURSIVE_FRAME_ALLOWANCE
+        } else {
+            FRAME_ALLOWANCE
+        };
+        let mut frame_left = (self.stock_frame + allowance).saturating_sub(frame_bytes(func));
+        let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
+        let code_left = self
+            .code_left
+            .get_or_insert(own_size.saturating_add(CODE_ALLOWANCE));
+
+        let mut best_first: Vec<_> = all
+            .iter_mut()
+            .filter(|call| call.report.decision == CallDecision::Inlined)
+            .collect();
+        best_first.sort_by(|a, b| {
+            (a.growth() as f32 / a.frequency).total_cmp(&(b.growth() as f32 / b.frequency))
+        });
+        let mut chosen = Vec::new();
+        for call in best_first {
+            let Some(body) = call.body else { continue };
+            // Each takes something, or calls that only break even could multiply without end.
+            let growth = call.growth().max(call.report.cost / 4).max(body.bulk / 32);
+            // A tail call frees the frame before the callee's own calls, which may recurse.
+            let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
+            let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
+            if sites.returns_twice {
+                call.report.decision = CallDecision::ReturnsTwice;
+            } else if sites.is_rigid {
+                call.report.decision = CallDecision::Unsupported;
+            } else if growth > *code_left && !body.is_always_inlined {
+                call.report.decision = CallDecision::CodeGrowth;
+            } else if body.frame_bytes > frame_left || holds_frame {
+                call.report.decision = CallDecision::FrameGrowth;
+            } else if !may_change() {
+                call.report.decision = CallDecision::PastLimit;
+            } else {
+                *code_left = code_left.saturating_sub(growth);
+                frame_left -= body.frame_bytes;
+                chosen.push((call.report.inst, body));
+            }
+        }
+        (all.into_iter().map(|call| call.report).collect(), chosen)
+    }
 }
