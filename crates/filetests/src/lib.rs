@@ -52,11 +52,11 @@ pub mod runner;
 pub mod target;
 pub mod timing;
 
-pub use codegen::{Compiled, compile};
+pub use codegen::{Compiled, compile, compile_context};
 pub use exec::{Executable, Interpreter};
 pub use fault::{catch_panic, in_function};
 pub use input::{ClifFile, PassOptions, RunLine, Source};
 pub use output::replace_file;
-pub use passes::{listings, prepare};
-pub use print::{print_file, print_function};
+pub use passes::{listings, prepare, prepare_and_compile};
+pub use print::{print_at, print_file, print_function};
 pub use reduce::{Reduced, reduce_crash};

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::{Context, FinalizedRelocTarget};
 use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleReloc, ModuleRelocTarget};
 use cranelift_sroa::{Callee, Callees};
+use cranelift_sroa_pipeline::declared_names;
 use rustc_hash::FxHashSet;
 
 pub(crate) use cranelift_sroa_check::machine::referent;
@@ -56,15 +57,24 @@ impl Callees for Names {
 
 /// Declares `functions` as exports of `module`.
 pub fn declare(module: &mut impl Module, functions: &[Function]) -> Result<Vec<FuncId>> {
-    let declare_one = |(index, func): (usize, &Function)| {
-        in_function(index, &func.name, || {
-            let symbol = symbol(&func.name);
-            let is_new = module.get_name(&symbol).is_none();
-            ensure!(is_new, "another function has the same name");
-            Ok(module.declare_function(&symbol, Linkage::Export, &func.signature)?)
-        })
-    };
-    functions.iter().enumerate().map(declare_one).collect()
+    let all = functions.iter().enumerate();
+    all.map(|(index, func)| declare_one(module, index, func))
+        .collect()
+}
+
+/// Declares `func`, which is at `index` of its file, as an export of `module`.
+pub fn declare_one(module: &mut impl Module, index: usize, func: &Function) -> Result<FuncId> {
+    in_function(index, &func.name, || {
+        let symbol = symbol(&func.name);
+        let is_new = module.get_name(&symbol).is_none();
+        ensure!(is_new, "another function has the same name");
+        Ok(module.declare_function(&symbol, Linkage::Export, &func.signature)?)
+    })
+}
+
+/// The functions and data that `func` refers to.
+pub fn referents(func: &Function) -> impl Iterator<Item = UserFuncName> {
+    declared_names(func).filter_map(|name| referent(func, name))
 }
 
 /// Declares, compiles and defines `functions`. Symbols that they do not define become imports.
@@ -73,6 +83,7 @@ pub fn define(module: &mut impl Module, functions: Vec<Function>) -> Result<Vec<
     let mut ctx = Context::new();
     for (index, (mut func, &id)) in functions.into_iter().zip(&ids).enumerate() {
         in_function(index, &func.name.clone(), || {
+            crate::codegen::check_frame(&func)?;
             resolve(module, &mut func)?;
             ctx.clear();
             ctx.func = func;

@@ -1,6 +1,6 @@
 //! Printing CLIF that the reader takes back.
 
-use crate::input::is_run_line;
+use crate::input::{is_run_line, spell};
 use crate::{ClifFile, in_function};
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
@@ -9,22 +9,30 @@ use rayon::prelude::*;
 
 /// The text of `func`. Unlike its `Display`, it parses to the same function.
 pub fn print_function(func: &Function) -> String {
-    text::function(func, &|name| name.to_string())
+    print_at(func, None)
+}
+
+/// As [`print_function`], for the function that will be at `position` in its file.
+pub fn print_at(func: &Function, position: Option<usize>) -> String {
+    text::function(func, &|name| spell(name, position))
 }
 
 /// The text of `file` with `functions` in place of its own: its header, and each function with
-/// its run lines.
+/// its run lines, unless it `is_dropped`.
 ///
 /// `keep_target` says for the index of each `target` line whether the functions are right for that
 /// target. The other lines become comments.
 pub fn print_file(
     file: &ClifFile,
     functions: &[Function],
+    is_dropped: impl Fn(usize) -> bool,
     keep_target: impl Fn(usize) -> bool,
 ) -> Result<String> {
-    let bodies: Vec<Result<String>> = (functions.par_iter().zip(&file.details).enumerate())
-        .map(|(index, (func, details))| {
-            let mut text = in_function(index, &func.name, || Ok(print_function(func)))?;
+    let kept = Vec::from_iter((0..functions.len()).filter(|&index| !is_dropped(index)));
+    let bodies: Vec<Result<String>> = (kept.par_iter().enumerate())
+        .map(|(position, &index)| {
+            let (func, details) = (&functions[index], &file.details[index]);
+            let mut text = in_function(index, &func.name, || Ok(print_at(func, Some(position))))?;
             for comment in details.comments.iter().filter(|c| is_run_line(c.text)) {
                 text.extend([comment.text.trim_end(), "\n"]);
             }

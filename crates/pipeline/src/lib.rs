@@ -23,10 +23,17 @@ extern crate cranelift_module_139 as cranelift_module;
 mod calls;
 mod driver;
 mod module;
+mod module_file;
 
 pub use calls::facts::{ConstantData, DataPointer, ModuleFacts};
 pub use calls::inline::decision::{CallDecision, CallReport};
+pub use calls::names::declared_names;
+pub use calls::promises::{Promise, Promised, Promises};
 pub use cranelift_sroa as sroa;
+pub use driver::compile::Compilation;
 pub use driver::function::Outcome;
 pub use driver::pipeline::Pipeline;
-pub use module::SroaModule;
+pub use module::errors::{FinalizeError, FunctionError};
+pub use module::whole::{Definition, UnwindTables, Whole, WholeModule};
+pub use module::wrapper::{CallTarget, OneByOne, SroaModule};
+pub use module_file::{ModuleFile, ModuleFileError, name_of};

@@ -1,5 +1,6 @@
 //! `clif-util`: Cranelift's developer tool, with scalar replacement of aggregates.
 
+mod advice;
 mod commands;
 mod console;
 mod explain;
@@ -59,7 +60,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    env_logger::init();
+    // The commands say what the library would log, with file and line.
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or("off"));
     match run(Command::parse()) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

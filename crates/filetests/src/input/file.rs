@@ -1,6 +1,7 @@
 //! A parsed CLIF file.
 
-use super::{Source, split_comment};
+use super::undefined_names::define_names;
+use super::{Source, SyntaxError, split_comment};
 use crate::fault::Fault;
 use crate::{in_function, target};
 use anyhow::{Error, Result, anyhow};
@@ -34,7 +35,7 @@ impl<'a> ClifFile<'a> {
             IsaSpec::None(flags) => (flags, Vec::new()),
             IsaSpec::Some(targets) => (targets[targets.len() - 1].flags().clone(), targets),
         };
-        Self {
+        let mut file = Self {
             functions,
             targets,
             flags,
@@ -42,7 +43,20 @@ impl<'a> ClifFile<'a> {
             commands: file.commands,
             preamble_comments: file.preamble_comments,
             details,
+        };
+        if source.text().contains("userextname") {
+            for index in 0..file.functions.len() {
+                let end = (file.details.get(index + 1))
+                    .map_or(source.line_count(), |next| next.location.line_number - 1);
+                let lines = (file.function_line(index)..=end).map(|line| source.line(line));
+                define_names(
+                    &mut file.functions[index],
+                    source.functions_before + index,
+                    lines,
+                );
+            }
         }
+        file
     }
 
     /// The line on which the function at `index` starts.
@@ -100,6 +114,9 @@ impl<'a> ClifFile<'a> {
     /// Adds the file's name to an error from work on its functions, and the line if it is known.
     pub fn locate(&self, error: Error) -> Error {
         let name = self.source.name();
+        if error.is::<SyntaxError>() {
+            return error;
+        }
         let Some(fault) = error.downcast_ref::<Fault>() else {
             return anyhow!("{name}: {error:#}");
         };

@@ -4,7 +4,7 @@
 //! text could ask for any amount of memory. All functions of a file are in memory at once, so they
 //! share one allowance. It grows with the text, and a file without gaps never exhausts it.
 
-use super::source::words;
+use super::words::words;
 
 const ALLOWANCE: u64 = 10_000_000;
 

@@ -1,6 +1,6 @@
 //! Today's spelling of what older Cranelift accepted.
 
-use super::source::words;
+use super::words::words;
 use cranelift_codegen::ir::Opcode;
 
 /// Advice for a line that does not parse, if it has a word that Cranelift has dropped.

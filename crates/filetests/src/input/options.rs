@@ -1,8 +1,16 @@
 //! The options that commands and `test` lines share, made from the table of the passes' flags.
 
+use super::file::ClifFile;
+use super::run_line::is_run_line;
+use super::source::{Source, SyntaxError};
 use clap::error::{Error, ErrorKind};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, Command, FromArgMatches, Id};
+use cranelift_codegen::ir::UserFuncName;
+use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::settings::{Flag, PASS_FLAGS, Settings, SettingsError};
+use cranelift_sroa_pipeline::ModuleFile;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 const HEADING: &str = "Options of the pass";
 
@@ -13,6 +21,49 @@ pub struct PassOptions {
     pub settings: Settings,
     /// Report on each slot and each call.
     pub remarks: bool,
+    /// The file that says what a module would know.
+    pub module: Option<PathBuf>,
+    /// Functions that are reached from outside, whatever that file says.
+    pub also_exported: Vec<UserFuncName>,
+    /// The text of that file. A pipe can be read only once.
+    module_text: Arc<OnceLock<Result<Source, String>>>,
+}
+
+impl PassOptions {
+    /// These options, with every function exported that a run line of `file` calls.
+    pub fn for_file(&self, file: &ClifFile) -> Self {
+        let mut options = self.clone();
+        for (func, details) in file.functions.iter().zip(&file.details) {
+            if details
+                .comments
+                .iter()
+                .any(|comment| is_run_line(comment.text))
+            {
+                options.also_exported.push(func.name.clone());
+            }
+        }
+        options
+    }
+
+    /// What the `--module` file says; nothing if there is none.
+    pub fn module_file(&self, isa: &dyn TargetIsa) -> anyhow::Result<ModuleFile> {
+        let Some(path) = &self.module else {
+            return Ok(ModuleFile::default());
+        };
+        let located = |message| SyntaxError {
+            message,
+            is_warning: false,
+        };
+        let read = || Source::read(path).map_err(|error| format!("{error:#}"));
+        let source = self.module_text.get_or_init(read).as_ref();
+        let source = source.map_err(|error| located(error.clone()))?;
+        let mut module = ModuleFile::from_json(source.text(), isa.pointer_bytes())
+            .map_err(|error| located(format!("{}:{error}", source.name())))?;
+        if let Some(exports) = &mut module.facts.exports {
+            exports.extend(self.also_exported.iter().cloned());
+        }
+        Ok(module)
+    }
 }
 
 fn argument(flag: &'static Flag) -> Arg {
@@ -37,7 +88,16 @@ impl Args for PassOptions {
     }
 
     fn augment_args(command: Command) -> Command {
-        let args = Vec::from_iter(PASS_FLAGS.iter().map(argument));
+        let mut args = Vec::from_iter(PASS_FLAGS.iter().map(argument));
+        let module = Arg::new("module")
+            .long("module")
+            .value_name("FILE")
+            .help_heading(HEADING);
+        let help = "Read which functions are exported, and what constant data holds, from JSON";
+        args.insert(
+            1,
+            module.help(help).value_parser(clap::value_parser!(PathBuf)),
+        );
         let group = ArgGroup::new("PassOptions").multiple(true);
         command
             .group(group.args(args.iter().map(Arg::get_id)))
@@ -57,6 +117,7 @@ impl FromArgMatches for PassOptions {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {
+        self.module = matches.get_one("module").cloned().or(self.module.take());
         for flag in PASS_FLAGS {
             for value in matches.get_many::<String>(flag.name).unwrap_or_default() {
                 flag.apply(&mut self.settings, value)

@@ -1,5 +1,6 @@
 //! The text of a CLIF file.
 
+use super::words::split_comment;
 use super::{ClifFile, limits, old_syntax};
 use crate::catch_panic;
 use anyhow::{Context, Result, bail};
@@ -9,16 +10,20 @@ use std::path::Path;
 use std::{fmt, fs, iter};
 
 /// The text of a CLIF file, with `\n` for every line end, and its name for messages.
+#[derive(Debug)]
 pub struct Source {
     name: String,
     text: String,
     line_starts: Vec<usize>,
+    /// How many functions the files have that are linked before this one. It keeps apart the
+    /// symbols that they do not name.
+    pub functions_before: usize,
 }
 
-/// Text that the reader does not accept.
+/// Text that is not accepted. The message has its file and line.
 #[derive(Debug)]
 pub(crate) struct SyntaxError {
-    message: String,
+    pub message: String,
     /// The text is sound, but names a target that Cranelift does not have.
     pub is_warning: bool,
 }
@@ -47,7 +52,7 @@ impl Source {
         let source = Self::new(name, &text);
         if let Some(offset) = source.text.find('\0') {
             let line = source.line_of(&source.text[offset..]);
-            bail!("{}:{line}: this is a binary file, not CLIF", source.name);
+            bail!("{}:{line}: this is a binary file, not text", source.name);
         }
         Ok(source)
     }
@@ -65,6 +70,7 @@ impl Source {
             name: name.into(),
             text,
             line_starts,
+            functions_before: 0,
         }
     }
 
@@ -153,22 +159,4 @@ fn advice(line: &str) -> Option<String> {
         Some(stray) => Some(format!("the line has the character {stray:?}")),
         None => old_syntax::advice(line),
     }
-}
-
-/// Splits a line into its code and its comment, which keeps the `;`.
-pub(crate) fn split_comment(line: &str) -> (&str, &str) {
-    let mut quoted = false;
-    let start = line.bytes().position(|byte| {
-        quoted ^= byte == b'"';
-        byte == b';' && !quoted
-    });
-    line.split_at(start.unwrap_or(line.len()))
-}
-
-/// The keywords, entities and `%names` of a line, outside its comment and its strings.
-pub(super) fn words(line: &str) -> impl Iterator<Item = &str> {
-    let unquoted = split_comment(line).0.split('"').step_by(2);
-    unquoted
-        .flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '%'))
-        .filter(|word| !word.is_empty())
 }

@@ -14,8 +14,9 @@ use anyhow::{Result, anyhow, ensure};
 use check::Check;
 use clap::{Args, Parser};
 use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_reader::TestCommand;
+use cranelift_reader::{TestCommand, TestOption};
 use std::iter;
+use std::path::Path;
 
 /// A `test` line. Its words are parsed as the flags of a command are.
 #[derive(Parser)]
@@ -76,8 +77,17 @@ impl OptionalPasses {
 }
 
 impl Kind {
-    fn of(command: &TestCommand) -> Result<Self> {
-        let flags = command.options.iter().map(|option| format!("--{option}"));
+    fn of(command: &TestCommand, file: &Path) -> Result<Self> {
+        let flags = command.options.iter().map(|option| match option {
+            // A test does not know the folder that it is run from.
+            TestOption::Value("module", path) => {
+                format!(
+                    "--module={}",
+                    file.parent().unwrap_or(file).join(path).display()
+                )
+            }
+            _ => format!("--{option}"),
+        });
         let words = iter::once(command.command.to_owned()).chain(flags);
         Self::try_parse_from(words).map_err(|error| {
             let text = error.to_string();
@@ -98,7 +108,8 @@ pub(crate) fn run_test_lines(file: &ClifFile, job: &Job) -> Result<()> {
     for (index, command) in file.commands.iter().enumerate() {
         let line = header_line(file, "test", index);
         let title = format!("test {}", command.to_string().trim_end());
-        let kind = Kind::of(command).map_err(|e| anyhow!("{name}:{line}: {title}: {e}"))?;
+        let kind = Kind::of(command, Path::new(name))
+            .map_err(|e| anyhow!("{name}:{line}: {title}: {e}"))?;
         let check = Check {
             file,
             title,

@@ -44,7 +44,11 @@ pub(super) fn sroa(
     if let Some((functions, outcomes)) = prepared(check, isa, passes) {
         check.each_function(functions, |index, func| {
             let outcome = &outcomes[index];
-            let text = listings(outcome) + &func.to_string() + &remarks(outcome);
+            let body = match outcome.is_dropped {
+                true => format!("{} is dropped\n", func.name),
+                false => func.to_string(),
+            };
+            let text = listings(outcome) + &body + &remarks(outcome);
             check.expect(index, &text, precise)
         });
     }
@@ -83,7 +87,7 @@ pub(super) fn compile(
     check.each_function(inputs(check, isa, passes)?, |index, func| {
         let mut ctx = Context::for_function(func);
         ctx.set_disasm(true);
-        let compiled = match compile_context(ctx, isa) {
+        let compiled = match compile_context(&mut ctx, isa) {
             Ok(_) if expect_fail => bail!("the function compiles, and was expected to fail"),
             Err(_) if expect_fail => return Ok(()),
             result => result?,
@@ -120,6 +124,7 @@ pub(super) fn prepared(
     passes: &PassOptions,
 ) -> Option<(Vec<Function>, Vec<Outcome>)> {
     let mut functions = check.file.functions.clone();
-    let outcomes = check.whole_file(|| prepare(&mut functions, isa, passes))?;
+    let outcomes =
+        check.whole_file(|| prepare(&mut functions, isa, &passes.for_file(check.file)))?;
     Some((functions, outcomes))
 }

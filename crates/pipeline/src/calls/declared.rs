@@ -1,40 +1,33 @@
 //! What a module's declarations say about the callees of a function.
 
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function};
+use super::names::callee_name;
+use cranelift_codegen::ir::{FuncRef, Function, UserFuncName};
 use cranelift_module::{FuncId, ModuleDeclarations};
-use cranelift_sroa::{Callee, Callees, Summary};
+use cranelift_sroa::{Callee, Callees};
 
-/// The functions of a module, with the summaries that the embedder gave for them.
-pub(crate) struct Declared<'a> {
-    pub declarations: &'a ModuleDeclarations,
-    pub summaries: &'a SecondaryMap<FuncId, Option<Summary>>,
-}
+/// The functions of a module.
+pub struct Declared<'a>(pub &'a ModuleDeclarations);
 
 impl Declared<'_> {
-    /// The module's function that `callee` refers to, if it is one.
-    pub fn func_id(&self, func: &Function, callee: FuncRef) -> Option<FuncId> {
-        let ExternalName::User(name) = func.dfg.ext_funcs[callee].name else {
-            return None;
-        };
-        let name = func.params.user_named_funcs().get(name)?;
-        let id = FuncId::new(name.index as usize);
+    /// The module's function that has this name, if there is one.
+    pub fn func_id(&self, name: &UserFuncName) -> Option<FuncId> {
+        let name = name.get_user()?;
         // A module resolves names late, so a function may mention one that is not declared yet.
-        let (declared, _) = self.declarations.get_functions().size_hint();
-        (name.namespace == 0 && id.index() < declared).then_some(id)
+        let (declared, _) = self.0.get_functions().size_hint();
+        (name.namespace == 0 && (name.index as usize) < declared)
+            .then(|| FuncId::from_u32(name.index))
     }
 }
 
 impl Callees for Declared<'_> {
     fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_> {
-        let Some(id) = self.func_id(func, callee) else {
+        let Some(id) = callee_name(func, callee).and_then(|name| self.func_id(&name)) else {
             return Callee::default();
         };
-        let declaration = self.declarations.get_function_decl(id);
+        let declaration = self.0.get_function_decl(id);
         Callee {
             name: declaration.name.as_deref(),
             defined: declaration.linkage.is_definable(),
-            summary: self.summaries[id].as_ref(),
             ..Callee::default()
         }
     }

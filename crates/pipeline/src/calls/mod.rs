@@ -7,3 +7,4 @@ pub mod graph;
 pub mod inline;
 pub mod library;
 pub mod names;
+pub mod promises;

@@ -1,6 +1,8 @@
 //! The names by which functions refer to each other.
 
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, Inst, InstructionData, UserFuncName};
+use cranelift_codegen::ir::{
+    ExternalName, FuncRef, Function, GlobalValueData, Inst, InstructionData, UserFuncName,
+};
 
 /// The name under which `callee` would be defined.
 pub fn callee_name(func: &Function, callee: FuncRef) -> Option<UserFuncName> {
@@ -27,4 +29,13 @@ pub fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
         }
         _ => None,
     }
+}
+
+/// The names of the symbols and callees that `func` declares.
+pub fn declared_names(func: &Function) -> impl Iterator<Item = &ExternalName> {
+    let symbols = func.global_values.values().filter_map(|data| match data {
+        GlobalValueData::Symbol { name, .. } => Some(name),
+        _ => None,
+    });
+    symbols.chain(func.dfg.ext_funcs.values().map(|callee| &callee.name))
 }

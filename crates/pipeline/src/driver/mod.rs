@@ -1,5 +1,6 @@
 //! Runs the passes on a whole module, or on one function at a time.
 
 mod batch;
+pub mod compile;
 pub mod function;
 pub mod pipeline;

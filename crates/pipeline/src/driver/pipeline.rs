@@ -3,10 +3,11 @@
 use super::function::{Job, Outcome};
 use crate::calls::facts::ModuleFacts;
 use crate::calls::library::{Entry, Library};
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, UserFuncName};
+use crate::calls::promises::Promise;
+use cranelift_codegen::FxHashMap;
+use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CodegenResult, Context, FxHashMap};
+use cranelift_sroa::settings::Settings;
 use cranelift_sroa::{Callees, InlineHint, Options, Sroa};
 
 /// How many instructions of earlier definitions are remembered. The oldest are forgotten.
@@ -25,11 +26,16 @@ pub struct Pipeline {
     pub time_passes: bool,
     /// The functions that are always or never inlined, by `Function::name`.
     pub inline_hints: FxHashMap<UserFuncName, InlineHint>,
+    /// The slots that are pinned in one function, by `Function::name`.
+    pub pins: FxHashMap<UserFuncName, Vec<StackSlot>>,
+    /// Whether a function is compiled from its input if Cranelift fails or panics on our output.
+    /// That is logged, and told in [`Outcome::fallback`].
+    pub fall_back: bool,
     /// What is known of the module that the functions are in.
     pub module: ModuleFacts,
     /// What earlier batches have finished, if later ones are to know it.
     pub(crate) earlier: Option<Library>,
-    pass: Sroa,
+    pub(super) pass: Sroa,
 }
 
 impl Default for Pipeline {
@@ -40,6 +46,8 @@ impl Default for Pipeline {
             options: Options::default(),
             time_passes: false,
             inline_hints: FxHashMap::default(),
+            pins: FxHashMap::default(),
+            fall_back: true,
             module: ModuleFacts::default(),
             earlier: None,
             pass: Sroa::new(),
@@ -58,6 +66,33 @@ impl Pipeline {
         Self {
             sroa: false,
             ..Self::default()
+        }
+    }
+
+    /// Takes over the settings that hold for every function.
+    pub fn configure(&mut self, settings: &Settings) {
+        self.sroa = settings.enabled.unwrap_or(self.sroa);
+        (self.inline, self.fall_back) = (settings.inline, !settings.no_fallback);
+        self.options.clone_from(&settings.options);
+    }
+
+    /// Takes over what `settings` say of `symbol`, and else what `promise` says, for the function
+    /// whose `Function::name` is `name`.
+    pub fn configure_function(
+        &mut self,
+        name: &UserFuncName,
+        symbol: &str,
+        settings: &Settings,
+        promise: Option<&Promise>,
+    ) {
+        let mut hints = [settings.inline_hint(symbol)]
+            .into_iter()
+            .chain(promise.map(|it| it.inline));
+        if let Some(hint) = hints.find(|&hint| hint != InlineHint::Auto) {
+            self.inline_hints.insert(name.clone(), hint);
+        }
+        for slot in settings.pinned(symbol) {
+            self.pins.entry(name.clone()).or_default().push(slot);
         }
     }
 
@@ -93,6 +128,7 @@ impl Pipeline {
 
     pub(super) fn job<'a>(&mut self, func: &'a mut Function) -> Job<'a> {
         let mut options = self.options.clone();
+        (options.pinned).extend(self.pins.get(&func.name).into_iter().flatten());
         if let Some(&hint) = self.inline_hints.get(&func.name) {
             options.inline_hint = hint;
         }
@@ -126,34 +162,5 @@ impl Pipeline {
         if let Some(limit) = &mut self.options.change_limit {
             *limit -= job.outcome.report.changes.len() as u64;
         }
-    }
-
-    /// Runs every pass short of lowering, as `Context::optimize` does.
-    pub fn optimize(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<Outcome> {
-        let outcome = self.prepare_verified(ctx, isa)?;
-        ctx.optimize(isa, &mut ControlPlane::default())?;
-        Ok(outcome)
-    }
-
-    /// Compiles `ctx.func`. The code is then in `ctx.compiled_code()`.
-    pub fn compile(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<Outcome> {
-        let outcome = self.prepare_verified(ctx, isa)?;
-        ctx.compile(isa, &mut ControlPlane::default())
-            .map_err(|error| error.inner)?;
-        Ok(outcome)
-    }
-
-    fn prepare_verified(
-        &mut self,
-        ctx: &mut Context,
-        isa: &dyn TargetIsa,
-    ) -> CodegenResult<Outcome> {
-        ctx.verify_if(isa)?;
-        let outcome = self.prepare(&mut ctx.func, isa, &());
-        // Cranelift verifies against these if the embedder has computed them.
-        ctx.cfg.clear();
-        ctx.domtree.clear();
-        ctx.loop_analysis.clear();
-        Ok(outcome)
     }
 }

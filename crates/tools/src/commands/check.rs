@@ -66,7 +66,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         None => {
             options.rewritten_apart = !args.passes.settings.inline;
             let mut functions = file.functions.clone();
-            prepare(&mut functions, &*isa, &args.passes).map_err(|error| file.locate(error))?;
+            let mut outcomes = prepare(&mut functions, &*isa, &args.passes)
+                .map_err(|error| file.locate(error))?
+                .into_iter();
+            functions.retain(|_| outcomes.next().is_some_and(|outcome| !outcome.is_dropped));
             functions
         }
     };

@@ -1,15 +1,14 @@
 //! `compile`.
 
-use crate::console;
+use crate::{advice, console};
 use anyhow::{Result, ensure};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_module::{FuncId, Module, default_libcall_names};
+use cranelift_module::default_libcall_names;
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use cranelift_sroa_filetests::{
-    ClifFile, Compiled, PassOptions, Source, catch_panic, compile, in_function, link, prepare,
-    print_function, target, timing,
+    ClifFile, Compiled, PassOptions, Source, catch_panic, compile_context, in_function, link,
+    listings, prepare_and_compile, print_function, target, timing,
 };
-use rayon::prelude::*;
 use std::path::PathBuf;
 
 /// Compile files to machine code, with SROA before Cranelift's passes
@@ -60,28 +59,42 @@ pub fn run(args: &Args) -> Result<()> {
         timing::enable();
     }
     let sources = args.files.iter().map(|path| Source::read(path));
-    let sources: Vec<Source> = sources.collect::<Result<_>>()?;
-    let files: Vec<ClifFile> = sources.iter().map(Source::parse).collect::<Result<_>>()?;
+    let mut sources: Vec<Source> = sources.collect::<Result<_>>()?;
+    let mut files: Vec<ClifFile> = Vec::new();
+    for source in &mut sources {
+        source.functions_before = files.iter().map(|file| file.functions.len()).sum();
+        files.push(source.parse()?);
+    }
     let isas = files.iter().map(|file| isa_for(file, args));
     let isas: Vec<OwnedTargetIsa> = isas.collect::<Result<_>>()?;
+    for (file, isa) in files.iter().zip(&isas).filter(|_| args.output.is_some()) {
+        let (name, own, first) = (file.source.name(), isa.triple(), isas[0].triple());
+        ensure!(
+            own == first,
+            "{name}: is for {own}, and the object for {first}"
+        );
+    }
+    advice::check_names(&files, &*isas[0], &args.passes)?;
 
-    let mut object = match args.output {
-        Some(_) => Some(Object::declare(&files, &isas)?),
-        None => None,
-    };
-    let mut listing = String::new();
+    let mut all = Vec::new();
     for (position, (file, isa)) in files.iter().zip(&isas).enumerate() {
-        for (index, (compiled, text)) in compile_file(file, &**isa, args)?.iter().enumerate() {
-            listing += text;
-            if let Some(Object { module, ids }) = &mut object {
-                let define = || link::define_compiled(module, ids[position][index], compiled);
-                in_function(index, &compiled.func.name, define).map_err(|e| file.locate(e))?;
-            }
+        let mut passes = args.passes.clone();
+        if passes.module.is_some() {
+            let others = files
+                .iter()
+                .enumerate()
+                .filter(|&(other, _)| other != position);
+            let others = others.flat_map(|(_, file)| &file.functions);
+            passes
+                .also_exported
+                .extend(others.flat_map(link::referents));
         }
+        all.push(compile_file(file, &**isa, &passes, args).map_err(|error| file.locate(error))?);
     }
-    if let (Some(path), Some(object)) = (&args.output, object) {
-        console::write(path, &catch_panic(|| object.module.finish().emit())??)?;
+    if let Some(path) = &args.output {
+        console::write(path, &object(&files, &all, isas[0].clone())?)?;
     }
+    let mut listing = String::from_iter(all.iter().flatten().map(|it| it.text.as_str()));
     if args.time_passes {
         listing += &timing::take().to_string();
     }
@@ -103,33 +116,48 @@ fn isa_for(file: &ClifFile, args: &Args) -> Result<OwnedTargetIsa> {
     builder.set_all(&args.settings)?.finish()
 }
 
-/// Returns each function's code, and what is to be printed about it.
+/// A function that was not dropped.
+struct Output {
+    /// Its place in its file.
+    index: usize,
+    compiled: Compiled,
+    /// What is to be printed about it.
+    text: String,
+}
+
 fn compile_file(
     file: &ClifFile,
     isa: &dyn TargetIsa,
+    passes: &PassOptions,
     args: &Args,
-) -> Result<Vec<(Compiled, String)>> {
+) -> Result<Vec<Output>> {
     let bar = console::progress_bar("Compiling", file.functions.len());
-    let mut functions = file.functions.clone();
-    if args.no_sroa {
-        file.verify_for(isa.into())?;
-    } else {
-        let outcomes =
-            prepare(&mut functions, isa, &args.passes).map_err(|error| file.locate(error))?;
-        bar.suspend(|| console::listings(&outcomes));
+    let mut passes = passes.clone();
+    passes.settings.enabled = Some(!args.no_sroa);
+    let all = prepare_and_compile(&file.functions, isa, &passes, |ctx| {
+        let compiled = compile_context(ctx, isa)?;
+        let text = describe(&compiled, isa, args)?;
+        bar.inc(1);
+        Ok((compiled, text))
+    })?;
+    drop(bar);
+    let mut outputs = Vec::new();
+    for (index, (outcome, output)) in all.into_iter().enumerate() {
+        eprint!("{}", listings(&outcome));
+        if let Some(cause) = outcome.fallback {
+            let (name, line) = (file.source.name(), file.function_line(index));
+            console::warning(&format!(
+                "{name}:{line}: {} is compiled without SROA, whose output failed: {cause}",
+                file.functions[index].name
+            ));
+        }
+        outputs.extend(output.map(|(compiled, text)| Output {
+            index,
+            compiled,
+            text,
+        }));
     }
-    let results: Vec<Result<_>> = (functions.into_par_iter().enumerate())
-        .map(|(index, func)| {
-            in_function(index, &func.name.clone(), || {
-                let compiled = compile(func, isa)?;
-                let text = describe(&compiled, isa, args)?;
-                Ok((compiled, text))
-            })
-        })
-        .inspect(|_| bar.inc(1))
-        .collect();
-    let results: Result<_> = results.into_iter().collect();
-    results.map_err(|error| file.locate(error))
+    Ok(outputs)
 }
 
 fn describe(compiled: &Compiled, isa: &dyn TargetIsa, args: &Args) -> Result<String> {
@@ -145,26 +173,37 @@ fn describe(compiled: &Compiled, isa: &dyn TargetIsa, args: &Args) -> Result<Str
     Ok(text)
 }
 
-/// An object file in the making.
-struct Object {
-    module: ObjectModule,
-    /// For each file, the id of each function.
-    ids: Vec<Vec<FuncId>>,
-}
-
-impl Object {
-    fn declare(files: &[ClifFile], isas: &[OwnedTargetIsa]) -> Result<Self> {
-        let builder = ObjectBuilder::new(isas[0].clone(), "clif-util", default_libcall_names())?;
-        let mut module = ObjectModule::new(builder);
-        let mut ids = Vec::new();
-        for (file, isa) in files.iter().zip(isas) {
-            let (name, own, first) = (file.source.name(), isa.triple(), module.isa().triple());
-            ensure!(
-                own == first,
-                "{name}: is for {own}, and the object for {first}"
-            );
-            ids.push(link::declare(&mut module, &file.functions).map_err(|e| file.locate(e))?);
-        }
-        Ok(Self { module, ids })
+fn object(files: &[ClifFile], outputs: &[Vec<Output>], isa: OwnedTargetIsa) -> Result<Vec<u8>> {
+    let mut module = ObjectModule::new(ObjectBuilder::new(
+        isa,
+        "clif-util",
+        default_libcall_names(),
+    )?);
+    let all = files.iter().zip(outputs);
+    let all = all.flat_map(|(file, outputs)| outputs.iter().map(move |output| (file, output)));
+    let mut ids = Vec::new();
+    for (
+        file,
+        Output {
+            index, compiled, ..
+        },
+    ) in all.clone()
+    {
+        let id = link::declare_one(&mut module, *index, &compiled.func);
+        ids.push(id.map_err(|error| file.locate(error))?);
     }
+    for (
+        (
+            file,
+            Output {
+                index, compiled, ..
+            },
+        ),
+        id,
+    ) in all.zip(ids)
+    {
+        let define = || link::define_compiled(&mut module, id, compiled);
+        in_function(*index, &compiled.func.name, define).map_err(|error| file.locate(error))?;
+    }
+    Ok(catch_panic(|| module.finish().emit())??)
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use cranelift_codegen::cfg_printer::CFGPrinter;
 use cranelift_codegen::ir::Function;
 use cranelift_sroa::Pass;
-use cranelift_sroa_filetests::{Source, in_function, print_function};
+use cranelift_sroa_filetests::{Source, in_function, print_at};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -16,20 +16,20 @@ pub struct Args {
 }
 
 pub fn cat(args: &Args) -> Result<()> {
-    print_each(args, print_function)
+    print_each(args, |index, func| print_at(func, Some(index)))
 }
 
 pub fn print_cfg(args: &Args) -> Result<()> {
-    print_each(args, |func| CFGPrinter::new(func).to_string())
+    print_each(args, |_, func| CFGPrinter::new(func).to_string())
 }
 
-fn print_each(args: &Args, text_of: impl Fn(&Function) -> String) -> Result<()> {
+fn print_each(args: &Args, text_of: impl Fn(usize, &Function) -> String) -> Result<()> {
     let mut separator = "";
     for path in &args.files {
         let source = Source::read(path)?;
         let file = source.parse()?;
         for (index, func) in file.functions.iter().enumerate() {
-            let text = in_function(index, &func.name, || Ok(text_of(func)));
+            let text = in_function(index, &func.name, || Ok(text_of(index, func)));
             console::print(separator.to_owned() + &text.map_err(|error| file.locate(error))?)?;
             separator = "\n";
         }

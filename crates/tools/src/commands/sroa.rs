@@ -1,7 +1,7 @@
 //! `sroa`.
 
-use crate::console;
 use crate::facts::Facts;
+use crate::{advice, console};
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -10,8 +10,8 @@ use cranelift_sroa_filetests::{
 };
 use cranelift_sroa_pipeline::Outcome;
 use rayon::ThreadPoolBuilder;
-use std::mem;
 use std::path::{Path, PathBuf};
+use std::{mem, slice};
 
 /// Replace stack slots by SSA values, and print the rewritten file
 #[derive(clap::Args)]
@@ -49,6 +49,8 @@ pub fn run(args: &Args) -> Result<()> {
     let spinner = console::spinner("Rewriting");
     let mut file = source.parse()?;
     let isa = target::of_file(&file)?;
+    let passes = args.passes.for_file(&file);
+    spinner.suspend(|| advice::check_names(slice::from_ref(&file), &*isa, &passes))?;
     // The timed run gets the functions as they were built. The tables of a clone have no room to
     // grow, so the pass would be charged for moving them.
     let copies = file.functions.clone();
@@ -57,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
         if args.time_passes {
             timing::enable();
         }
-        prepare(&mut functions, &*isa, &args.passes)
+        prepare(&mut functions, &*isa, &passes)
     };
     let outcomes = if args.json {
         // Threads that wait for a core or for each other would count that as time in the pass.
@@ -79,7 +81,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let facts = if args.explain || args.json {
         // Remarks cost time, so they come from a second run and `pass_seconds` from the first.
-        let mut passes = args.passes.clone();
+        let mut passes = passes.clone();
         passes.remarks = true;
         let (_, remarked) = rewrite(&file, &*isa, &passes)?;
         let time = outcomes.iter().map(|outcome| outcome.time).sum();
@@ -90,8 +92,13 @@ pub fn run(args: &Args) -> Result<()> {
 
     let standard_output = facts.is_none().then_some(Path::new("-"));
     if let Some(path) = args.output.as_deref().or(standard_output) {
-        let fits = targets_that_fit(&file, &*isa, &functions, &args.passes);
-        let text = print_file(&file, &functions, |index| fits[index])?;
+        let fits = targets_that_fit(&file, &*isa, &functions, &passes);
+        let text = print_file(
+            &file,
+            &functions,
+            |index| outcomes[index].is_dropped,
+            |index| fits[index],
+        )?;
         spinner.finish_and_clear();
         if fits.contains(&false) {
             console::warning(&format!(

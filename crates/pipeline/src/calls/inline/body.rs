@@ -4,6 +4,7 @@
 //! dead ones would multiply. A body holds only what is live, with its blocks in reverse postorder.
 
 use super::size::bulk;
+use crate::calls::names::declared_names;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
@@ -105,13 +106,9 @@ pub fn frame_bytes(func: &Function) -> u64 {
 
 /// Text can refer to an entry that the function's table of names lacks.
 fn has_undefined_name(func: &Function) -> bool {
-    let symbols = func.global_values.values().filter_map(|data| match data {
-        GlobalValueData::Symbol { name, .. } => Some(name),
-        _ => None,
-    });
-    let mut names = symbols.chain(func.dfg.ext_funcs.values().map(|callee| &callee.name));
     let table = func.params.user_named_funcs();
-    names.any(|name| matches!(*name, ExternalName::User(name) if !table.is_valid(name)))
+    declared_names(func)
+        .any(|name| matches!(*name, ExternalName::User(name) if !table.is_valid(name)))
 }
 
 fn needs_own_frame(func: &Function, data: &InstructionData) -> bool {

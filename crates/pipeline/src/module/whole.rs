@@ -1,0 +1,394 @@
+//! The mode that holds definitions, and compiles them together on all cores.
+
+use super::errors::{FinalizeError, FunctionError};
+use super::symbols::{function_name, functions_in, symbol};
+use super::wrapper::{Mode, SroaModule};
+use crate::calls::declared::Declared;
+use crate::calls::library::Library;
+use crate::calls::names::{callee_name, declared_names, full_name};
+use crate::driver::compile::{Compilation, unknown_name};
+use crate::driver::function::Outcome;
+use crate::driver::pipeline::Pipeline;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
+use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
+use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleReloc, ModuleResult};
+use std::collections::BTreeMap;
+use std::{io, mem, thread};
+
+/// A [`SroaModule`] that holds each definition until the module is finalized, and then optimises
+/// and compiles them all on all cores. The order of definitions does not matter, and the inliner is
+/// on. [`SroaModule::whole`] makes one.
+///
+/// `define_function` copies the function and gives the errors that need no compilation. It leaves
+/// no `ctx.compiled_code()`: [`finalize`](WholeModule::finalize) gives back each function's.
+///
+/// ```
+/// use cranelift_jit::{JITBuilder, JITModule};
+/// use cranelift_module::default_libcall_names;
+/// use cranelift_sroa_pipeline::SroaModule;
+///
+/// let mut module = SroaModule::whole(JITModule::new(JITBuilder::new(default_libcall_names())?));
+/// // Declare and define as with any module, then:
+/// module.finalize(JITModule::finalize_definitions)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// It has no `DerefMut`, so nothing can finalize the wrapped module without the held functions, or
+/// define one behind the pipeline's back:
+///
+/// ```compile_fail,E0596
+/// # use cranelift_jit::JITModule;
+/// # fn finalize(module: &mut cranelift_sroa_pipeline::WholeModule<JITModule>) {
+/// module.finalize_definitions();
+/// # }
+/// ```
+pub type WholeModule<M> = SroaModule<M, Whole>;
+
+/// The mode of a [`WholeModule`].
+#[derive(Default)]
+pub struct Whole {
+    /// In the order of their ids, so that the order of definition cannot show.
+    held: BTreeMap<FuncId, Held>,
+    /// What has been compiled and not yet given back.
+    done: Vec<Definition>,
+    /// Local functions that were dropped, or that only their callers know how to call.
+    sealed: FxHashSet<FuncId>,
+}
+
+struct Held {
+    func: Function,
+    want_disasm: bool,
+    pinned: Vec<StackSlot>,
+}
+
+impl Drop for Whole {
+    fn drop(&mut self) {
+        if !self.held.is_empty() && !thread::panicking() {
+            let count = self.held.len();
+            log::warn!("a `WholeModule` was dropped with {count} functions that it never compiled");
+        }
+    }
+}
+
+/// A function that a [`WholeModule`] has compiled or dropped.
+#[non_exhaustive]
+pub struct Definition {
+    /// The function.
+    pub id: FuncId,
+    /// What the pipeline did.
+    pub outcome: Outcome,
+    /// Its IR as `define_function` would have left it in the context; empty if it was dropped.
+    pub func: Function,
+    /// What `ctx.compiled_code()` would have given, with stack maps and unwind information; `None`
+    /// if it was dropped.
+    pub code: Option<CompiledCode>,
+}
+
+/// Whether an `ObjectModule` was built with `ObjectBuilder::unwind_info`, which it does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnwindTables {
+    /// It writes none, which is its default.
+    Off,
+    /// It does. It takes them only from what it compiles itself, so each function is compiled once
+    /// more, on one core.
+    On,
+}
+
+/// A function that was compiled away from the wrapped module.
+struct Compiled {
+    func: Function,
+    code: CompiledCode,
+    /// The IR to hand to the wrapped module, if that needs more than bytes and relocations.
+    again: Option<Function>,
+}
+
+impl<M: Module> WholeModule<M> {
+    /// Wraps `inner` so that it holds definitions, with the default pipeline and the inliner.
+    pub fn whole(inner: M) -> Self {
+        let mut pipeline = Pipeline::new();
+        pipeline.inline = true;
+        Self::wrap(inner, pipeline, Whole::default())
+    }
+
+    /// Compiles and defines the held functions, and then calls `finalize`, which is
+    /// `JITModule::finalize_definitions`. Any function may then be asked for, and later definitions
+    /// may call or inline it.
+    ///
+    /// If some functions fail, `finalize` is not called. Define those again and repeat the call.
+    pub fn finalize(
+        &mut self,
+        finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
+    ) -> Result<Vec<Definition>, FinalizeError> {
+        self.compile_held(None, UnwindTables::Off)?;
+        self.hand_back(finalize)
+    }
+
+    /// As [`WholeModule::finalize`], with a promise: of the held functions that are anonymous or
+    /// `Linkage::Local`, only those in `keep` will be asked for or referred to by a later
+    /// definition. The others may be dropped, or get another signature.
+    pub fn finalize_only(
+        &mut self,
+        keep: &[FuncId],
+        finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
+    ) -> Result<Vec<Definition>, FinalizeError> {
+        self.compile_held(Some(keep), UnwindTables::Off)?;
+        self.hand_back(finalize)
+    }
+
+    /// Compiles and defines the held functions, and gives the wrapped module, on which to call
+    /// `ObjectModule::finish`. A local function may get another signature. One that nothing reaches
+    /// is defined with no code.
+    pub fn into_inner(
+        mut self,
+        unwind: UnwindTables,
+    ) -> Result<(M, Vec<Definition>), FinalizeError> {
+        self.compile_held(Some(&[]), unwind)?;
+        let done = mem::take(&mut self.mode.done);
+        for dropped in done.iter().filter(|definition| definition.code.is_none()) {
+            (self.inner.define_function_bytes(dropped.id, 1, &[], &[]))
+                .map_err(FinalizeError::Module)?;
+        }
+        Ok((self.inner, done))
+    }
+
+    /// The wrapped module, without the functions that are still held: to call
+    /// `JITModule::free_memory`, say.
+    pub fn abandon(mut self) -> M {
+        self.mode.held.clear();
+        self.inner
+    }
+
+    fn hand_back(
+        &mut self,
+        finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
+    ) -> Result<Vec<Definition>, FinalizeError> {
+        finalize(&mut self.inner).map_err(FinalizeError::Module)?;
+        Ok(mem::take(&mut self.mode.done))
+    }
+
+    /// With `keep`, nothing else that is local is wanted afterwards.
+    fn compile_held(
+        &mut self,
+        keep: Option<&[FuncId]>,
+        unwind: UnwindTables,
+    ) -> Result<(), FinalizeError> {
+        let (mut ids, mut funcs, mut want_disasm) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, mut held) in mem::take(&mut self.mode.held) {
+            self.link(id, &mut held);
+            ids.push(id);
+            funcs.push(held.func);
+            want_disasm.push(held.want_disasm);
+        }
+        let own_names = self.name_by_id(&ids, &mut funcs);
+        let locals = self.locals(&ids, keep);
+        self.pipeline.module.exports = keep.map(|_| {
+            let exports = ids
+                .iter()
+                .zip(&funcs)
+                .filter(|(id, _)| !locals.contains(id));
+            exports.map(|(_, func)| func.name.clone()).collect()
+        });
+        self.dump_facts();
+        let all = self.compile_in_parallel(&funcs, keep.is_some(), unwind, &want_disasm);
+        self.pipeline.module.exports = None;
+
+        let mut errors = Vec::new();
+        for ((&id, name), Compilation { outcome, result }) in ids.iter().zip(own_names).zip(all) {
+            let defined = result.map(|compiled| self.define_compiled(id, compiled?));
+            let (mut func, code) = match defined.transpose() {
+                Ok(Some((func, code))) => (func, Some(code)),
+                Ok(None) => (Function::new(), None),
+                Err(error) => {
+                    self.known.defined.remove(&id);
+                    let name = symbol(self.inner.declarations(), id);
+                    errors.push(FunctionError { id, name, error });
+                    continue;
+                }
+            };
+            func.name = name;
+            self.conclude(id, &outcome);
+            self.mode.done.push(Definition {
+                id,
+                outcome,
+                func,
+                code,
+            });
+        }
+        if !errors.is_empty() || !locals.is_empty() {
+            // What is remembered may call functions that are not there.
+            self.pipeline.forget_earlier_batches();
+        }
+        if !errors.is_empty() {
+            return Err(FinalizeError::Functions(errors));
+        }
+        self.mode.sealed.extend(locals);
+        Ok(())
+    }
+
+    /// Brings a function up to date with the declarations that came after it.
+    fn link(&mut self, id: FuncId, held: &mut Held) {
+        let (func, declarations) = (&mut held.func, self.inner.declarations());
+        for callee in func.dfg.ext_funcs.keys() {
+            let name = callee_name(func, callee);
+            if let Some(id) = name.and_then(|name| Declared(declarations).func_id(&name))
+                && self.known.were_imports.contains(&id)
+            {
+                let linkage = declarations.get_function_decl(id).linkage;
+                func.dfg.ext_funcs[callee].colocated |= linkage.is_final();
+            }
+        }
+        self.dump_function(id, func);
+        let name = self.batch_name(id);
+        self.introduce(id, &name);
+        if !held.pinned.is_empty() {
+            self.pipeline
+                .pins
+                .entry(name)
+                .or_default()
+                .append(&mut held.pinned);
+        }
+    }
+
+    /// Callers must learn nothing of a function that the linker may replace.
+    fn batch_name(&self, id: FuncId) -> UserFuncName {
+        match self
+            .inner
+            .declarations()
+            .get_function_decl(id)
+            .linkage
+            .is_final()
+        {
+            true => function_name(id),
+            false => unknown_name(u32::MAX - id.as_u32()),
+        }
+    }
+
+    /// Gives back the names that the functions had.
+    fn name_by_id(&self, ids: &[FuncId], funcs: &mut [Function]) -> Vec<UserFuncName> {
+        let rename =
+            |(&id, func): (_, &mut Function)| mem::replace(&mut func.name, self.batch_name(id));
+        ids.iter().zip(funcs).map(rename).collect()
+    }
+
+    /// The functions among `ids` that only the others can reach.
+    fn locals(&self, ids: &[FuncId], keep: Option<&[FuncId]>) -> FxHashSet<FuncId> {
+        let Some(keep) = keep else {
+            return FxHashSet::default();
+        };
+        let is_local = |id: &FuncId| {
+            self.inner.declarations().get_function_decl(*id).linkage == Linkage::Local
+                && !self.known.referred_to.contains(id)
+        };
+        let mut locals = FxHashSet::from_iter(ids.iter().copied().filter(is_local));
+        for id in keep {
+            locals.remove(id);
+        }
+        locals
+    }
+
+    fn compile_in_parallel(
+        &mut self,
+        funcs: &[Function],
+        is_closed: bool,
+        unwind: UnwindTables,
+        want_disasm: &[bool],
+    ) -> Vec<Compilation<Compiled, CodegenError>> {
+        let (known, isa) = (&self.known, self.inner.isa());
+        // What is defined later may take any address.
+        let is_open = !is_closed && !self.pipeline.options.indirect_calls_return_once;
+        let is_exposed = |id| is_open || known.referred_to.contains(&id);
+        let mut callees = known.callees(self.inner.declarations(), is_exposed);
+        if is_open {
+            callees.expose(None);
+        } else if !known.returns_twice.is_empty() {
+            funcs
+                .iter()
+                .for_each(|func| callees.expose_addresses_in(func));
+        }
+        self.pipeline.earlier.get_or_insert_with(Library::default);
+        let pinned = mem::take(&mut self.pipeline.options.pinned);
+        let all = self
+            .pipeline
+            .compile_module(funcs, isa, &callees, |index, ctx| {
+                // A JIT takes the handlers of `try_call`s only from what it compiles itself.
+                let has_tables =
+                    unwind == UnwindTables::On || !ctx.func.dfg.exception_tables.is_empty();
+                let again = has_tables.then(|| ctx.func.clone());
+                ctx.set_disasm(want_disasm[index]);
+                ctx.compile(isa, &mut ControlPlane::default())
+                    .map_err(|error| error.inner)?;
+                Ok(Compiled {
+                    code: ctx.take_compiled_code().expect("it has just been compiled"),
+                    func: mem::replace(&mut ctx.func, Function::new()),
+                    again,
+                })
+            });
+        self.pipeline.options.pinned = pinned;
+        all
+    }
+
+    fn define_compiled(
+        &mut self,
+        id: FuncId,
+        Compiled { func, code, again }: Compiled,
+    ) -> ModuleResult<(Function, CompiledCode)> {
+        let buffer = &code.buffer;
+        let relocs = buffer.relocs().iter();
+        let relocs = Vec::from_iter(relocs.map(|it| ModuleReloc::from_mach_reloc(it, &func, id)));
+        match again {
+            Some(func) => self
+                .inner
+                .define_function(id, &mut Context::for_function(func))?,
+            None => (self.inner).define_function_bytes(
+                id,
+                buffer.alignment.into(),
+                buffer.data(),
+                &relocs,
+            )?,
+        }
+        self.known.referred_to.extend(functions_in(&relocs));
+        Ok((func, code))
+    }
+}
+
+impl Mode for Whole {
+    fn define<M: Module>(
+        module: &mut WholeModule<M>,
+        id: FuncId,
+        ctx: &mut Context,
+        _: impl FnMut(&mut M, &mut Context) -> ModuleResult<()>,
+    ) -> ModuleResult<()> {
+        module.refusal(id)?;
+        ctx.verify_if(module.inner.isa())?;
+        if !module.mode.sealed.is_empty() {
+            let func = &ctx.func;
+            let declared = Declared(module.inner.declarations());
+            let ids =
+                declared_names(func).filter_map(|name| declared.func_id(&full_name(func, name)?));
+            Self::may_refer_to(module, ids)?;
+        }
+        // An earlier function's code must not pass for this one's.
+        ctx.take_compiled_code();
+        let held = Held {
+            func: ctx.func.clone(),
+            want_disasm: ctx.want_disasm,
+            pinned: module.pipeline.options.pinned.clone(),
+        };
+        module.mode.held.insert(id, held);
+        module.known.defined.insert(id);
+        Ok(())
+    }
+
+    fn may_refer_to<M: Module>(
+        module: &WholeModule<M>,
+        mut ids: impl Iterator<Item = FuncId>,
+    ) -> ModuleResult<()> {
+        let Some(id) = ids.find(|id| module.mode.sealed.contains(id)) else {
+            return Ok(());
+        };
+        let name = symbol(module.inner.declarations(), id);
+        let message = format!("{name} is local, and `finalize_only` was not told to keep it");
+        Err(ModuleError::Backend(io::Error::other(message).into()))
+    }
+}
