@@ -1,22 +1,27 @@
 // `cargo xtask fork` copies this into `module.rs` of `cranelift-module`.
 
-impl FunctionDeclaration {
-    /// Tells scalar replacement of aggregates what `caller` means by `id`.
-    fn tell_pass(&self, id: FuncId, caller: &mut Function) {
-        let name = ir::UserExternalName::new(0, id.as_u32());
-        caller.name_callee(&name, &self.linkage_name(id), self.linkage.is_definable());
-    }
-}
-
 impl ModuleDeclarations {
-    /// Tells scalar replacement of aggregates about every callee of `caller`.
-    fn tell_pass(&self, caller: &mut Function) {
-        for reference in caller.params.user_named_funcs().keys() {
-            let name = &caller.params.user_named_funcs()[reference];
-            let id = FuncId::from_u32(name.index);
-            if let Some(declaration) = self.functions.get(id).filter(|_| name.namespace == 0) {
-                declaration.tell_pass(id, caller);
-            }
+    /// Tells scalar replacement of aggregates what `user` means by `name`.
+    fn name_symbol(&self, name: &ir::UserExternalName, user: &mut Function) {
+        let function = self.functions.get(FuncId::from_u32(name.index));
+        let data = self.data_objects.get(DataId::from_u32(name.index));
+        let (symbol, linkage) = match (name.namespace, function, data) {
+            (0, Some(function), _) => (&function.name, function.linkage),
+            (1, _, Some(data)) => (&data.name, data.linkage),
+            _ => return,
+        };
+        if let Some(symbol) = symbol {
+            user.name_symbol(name, symbol, linkage.is_definable());
         }
+    }
+
+    /// Tells it the name of `func`, which is to be defined as `id`, and of all that it refers to.
+    fn name_symbols(&self, id: FuncId, func: &mut Function) {
+        for reference in func.params.user_named_funcs().keys() {
+            self.name_symbol(&func.params.user_named_funcs()[reference].clone(), func);
+        }
+        let own = ir::UserExternalName::new(0, id.as_u32());
+        self.name_symbol(&own, func);
+        func.name_self(own);
     }
 }

@@ -3,35 +3,36 @@
 use crate::ir::{ExternalName, FuncRef, Function, UserExternalName};
 use crate::isa::TargetIsa;
 use crate::settings::OptLevel;
-use crate::sroa::{Callee, Callees};
+use crate::sroa::{Callee, Callees, Report};
 use crate::{CodegenResult, Context, timing};
-use alloc::borrow::ToOwned;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 
-/// The symbol of each callee of a function, and whether its module defines it.
-pub(crate) type Symbols = BTreeMap<(u32, u32), (String, bool)>;
+/// What a `Module` knows of the names in one function.
+#[derive(Clone, Default, PartialEq)]
+#[cfg_attr(
+    feature = "enable-serde",
+    derive(serde_derive::Serialize, serde_derive::Deserialize)
+)]
+pub(crate) struct Symbols {
+    /// The function itself.
+    pub own: Option<UserExternalName>,
+    /// By namespace and index: the symbol, and whether the module defines it.
+    entries: BTreeMap<(u32, u32), (String, bool)>,
+}
 
-impl Function {
-    /// Tells the pass the symbol behind `name`, and whether the module defines it.
-    ///
-    /// The fork of `cranelift-module` does so for every callee.
-    pub fn name_callee(&mut self, name: &UserExternalName, symbol: &str, defined: bool) {
-        let symbols = &mut self.params.callee_symbols;
-        let entry = symbols.entry((name.namespace, name.index)).or_default();
-        symbol.clone_into(&mut entry.0);
-        entry.1 = defined;
+impl Symbols {
+    pub fn get(&self, name: &UserExternalName) -> Option<&str> {
+        Some(&self.entries.get(&(name.namespace, name.index))?.0)
     }
 }
 
-struct Named<'a>(&'a Symbols);
-
-impl Callees for Named<'_> {
+impl Callees for Symbols {
     fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_> {
         let mut known = Callee::default();
         if let ExternalName::User(name) = func.dfg.ext_funcs[callee].name
             && let Some(name) = func.params.user_named_funcs().get(name)
-            && let Some((symbol, defined)) = self.0.get(&(name.namespace, name.index))
+            && let Some((symbol, defined)) = self.entries.get(&(name.namespace, name.index))
         {
             (known.name, known.defined) = (Some(symbol.as_str()), *defined);
         }
@@ -39,40 +40,92 @@ impl Callees for Named<'_> {
     }
 }
 
+impl Function {
+    /// Tells the pass the symbol behind `name`, and whether the module defines it.
+    ///
+    /// The fork of `cranelift-module` does so for all that the function refers to.
+    pub fn name_symbol(&mut self, name: &UserExternalName, symbol: &str, defined: bool) {
+        let entries = &mut self.params.symbols.entries;
+        let entry = entries.entry((name.namespace, name.index)).or_default();
+        entry.0.replace_range(.., symbol);
+        entry.1 = defined;
+    }
+
+    /// Tells the pass which name this function has in its module, for remarks and dumps.
+    pub fn name_self(&mut self, name: UserExternalName) {
+        self.params.symbols.own = Some(name);
+    }
+}
+
 impl Context {
     /// Perform scalar replacement of aggregates on the function.
     pub fn replace_aggregates(&mut self, isa: &dyn TargetIsa) -> CodegenResult<()> {
-        if self.func.sized_stack_slots.is_empty() {
-            return Ok(());
-        }
-        let _tt = timing::sroa();
-        self.verify_if(isa)?;
-        let symbols = core::mem::take(&mut self.func.params.callee_symbols);
-        self.sroa.run_with(&mut self.func, isa, &Named(&symbols));
-        self.func.params.callee_symbols = symbols;
-        self.cfg.clear();
-        self.domtree.clear();
-        self.loop_analysis.clear();
-        self.verify_if(isa)
+        self.run_sroa(isa).map(drop)
     }
 
     /// The first step of [`Context::optimize`].
-    pub(crate) fn replace_aggregates_if_enabled(&mut self, isa: &dyn TargetIsa) -> CodegenResult<()> {
-        match isa.flags().opt_level() {
-            OptLevel::None => Ok(()),
-            _ => self.replace_aggregates(isa),
+    pub(crate) fn replace_aggregates_if_enabled(
+        &mut self,
+        isa: &dyn TargetIsa,
+    ) -> CodegenResult<()> {
+        let optimizes = isa.flags().opt_level() != OptLevel::None;
+        #[cfg(feature = "std")]
+        if let Some(words) = crate::sroa_environment::words() {
+            use crate::sroa_environment::{conclude, dump, settings};
+            let settings = settings(words, &self.sroa.options, &self.func)?;
+            dump(&settings, &self.func, isa)?;
+            if settings.enabled.unwrap_or(optimizes) {
+                let own = core::mem::replace(&mut self.sroa.options, settings.options.clone());
+                let report = self.run_sroa(isa);
+                self.sroa.options = own;
+                conclude(&settings, &self.func, &report?);
+            }
+            return Ok(());
         }
+        if optimizes {
+            self.replace_aggregates(isa)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn run_sroa(&mut self, isa: &dyn TargetIsa) -> CodegenResult<Report> {
+        if self.func.sized_stack_slots.is_empty() {
+            return Ok(Report::default());
+        }
+        let _tt = timing::sroa();
+        self.verify_if(isa)?;
+        let symbols = core::mem::take(&mut self.func.params.symbols);
+        let mut report = self.sroa.run_with(&mut self.func, isa, &symbols);
+        self.func.params.symbols = symbols;
+        self.cfg.clear();
+        self.domtree.clear();
+        self.loop_analysis.clear();
+        if let Some((_, errors)) = report.broken_by.take() {
+            return Err(errors.into());
+        }
+        self.verify_if(isa)?;
+        Ok(report)
     }
 
     /// Extends `key` with all that the pass goes by, apart from the stencil and the target.
     #[cfg(feature = "incremental-cache")]
     pub(crate) fn extend_cache_key(&self, key: [u8; 32]) -> [u8; 32] {
         use sha2::Digest as _;
-        let names = Named(&self.func.params.callee_symbols);
-        let callees = self.func.dfg.ext_funcs.keys();
-        let callees: alloc::vec::Vec<_> = callees.map(|it| names.describe(&self.func, it)).collect();
+        let symbols = &self.func.params.symbols;
+        let describe = |callee| symbols.describe(&self.func, callee);
+        let callees = alloc::vec::Vec::from_iter(self.func.dfg.ext_funcs.keys().map(describe));
         let inputs = (include_str!("sroa/checksum"), &self.sroa.options, callees);
+        // A word may be about one function alone.
+        #[cfg(feature = "std")]
+        let inputs = (
+            inputs,
+            crate::sroa_environment::words().map(|words| (words, &symbols.own)),
+        );
         let hasher = sha2::Sha256::new().chain_update(key);
-        hasher.chain_update(alloc::format!("{inputs:?}")).finalize().into()
+        hasher
+            .chain_update(alloc::format!("{inputs:?}"))
+            .finalize()
+            .into()
     }
 }

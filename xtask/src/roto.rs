@@ -1,10 +1,12 @@
 //! `cargo xtask client roto`: a published JIT, with nothing changed but the fork's patch.
 
+use crate::bench::table;
 use crate::registry::{self, build_apart};
 use crate::tree::Tree;
 use crate::{fork, project_root};
 use anyhow::{Result, ensure};
-use std::collections::BTreeSet;
+use cranelift_sroa::settings::VARIABLE;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -43,12 +45,31 @@ pub fn run() -> Result<()> {
         roto.version,
         stock.len()
     );
+
+    // The remarks go to standard error, which some of Roto's other tests compare.
+    let mut unit_tests = build_apart(&folder, "test");
+    let output = unit_tests.arg("--lib").env(VARIABLE, "remarks").output()?;
+    let remarks = String::from_utf8(output.stderr)?;
+    let mut fates = BTreeMap::<&str, u64>::new();
+    for line in remarks.lines().filter(|line| line.starts_with('%')) {
+        let fate = line.rsplit(": ").next().unwrap_or_default();
+        *fates.entry(fate).or_default() += 1;
+    }
+    ensure!(!fates.is_empty(), "the fork did not run:\n{remarks}");
+    let mut table = table::new(["slots of its unit tests", "count"]);
+    for (fate, count) in fates {
+        table.add_row([fate.to_owned(), count.to_string()]);
+    }
+    println!("{table}");
     Ok(())
 }
 
 fn tests(folder: &Path) -> Command {
     let mut cargo = build_apart(folder, "test");
-    cargo.arg("--no-fail-fast").stderr(Stdio::inherit());
+    cargo
+        .arg("--no-fail-fast")
+        .env_remove(VARIABLE)
+        .stderr(Stdio::inherit());
     cargo
 }
 

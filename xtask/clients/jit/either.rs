@@ -70,7 +70,10 @@ fn volatile_accesses_all_stay_at_their_width() {
         pos.ins().uextend(I64, byte)
     });
     let device = 0x0202_0202_0202_0202_i64;
-    assert_eq!(run(module, &mut ctx, &raw const device as i64), (2, vec![8, 0]));
+    assert_eq!(
+        run(module, &mut ctx, &raw const device as i64),
+        (2, vec![8, 0])
+    );
 
     let (layout, dfg) = (&ctx.func.layout, &ctx.func.dfg);
     let insts = layout.blocks().flat_map(|block| layout.block_insts(block));

@@ -8,6 +8,7 @@ use cranelift_codegen::{CodegenError, Context, timing};
 use cranelift_module::Module;
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::process::Command;
 
 #[test]
 fn slots_disappear_unless_nothing_is_optimised() {
@@ -45,7 +46,8 @@ fn the_cache_tells_options_and_names_apart() {
     let mut is_found = |name, max_slot_size| {
         let mut ctx = across_a_call(&mut module, name);
         ctx.sroa.options.max_slot_size = max_slot_size;
-        let compiled = ctx.compile_with_cache(module.isa(), &mut cache, &mut ControlPlane::default());
+        let compiled =
+            ctx.compile_with_cache(module.isa(), &mut cache, &mut ControlPlane::default());
         compiled.unwrap().1
     };
     assert!(!is_found("getpid", 64));
@@ -80,4 +82,42 @@ fn an_invalid_function_gets_the_error_of_the_verifier() {
 fn a_context_still_crosses_threads() {
     fn is_send<T: Send>() {}
     is_send::<Context>();
+}
+
+/// The variable is read once, so each value of it needs a process of its own.
+fn with_variable(words: &str, test: &str) -> (bool, String) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let output = command
+        .args([test, "--exact", "--nocapture"])
+        .env("CRANELIFT_SROA", words);
+    let output = output.output().unwrap();
+    (
+        output.status.success(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn the_variable_turns_the_pass_off_and_on_and_sets_options() {
+    let errors = |words| with_variable(words, "either::slots_disappear").1;
+    assert!(errors("off").contains("left: (42, [16, 8])"));
+    assert!(errors("slot-limit=1").contains("left: (42, [0, 8])"));
+    assert!(errors("pin=ss0").contains("left: (42, [16, 0])"));
+    assert!(errors("remarks").contains(": ss1: promoted"));
+    assert!(errors("of").contains("CRANELIFT_SROA: there is no setting `of`"));
+    let (_, errors) = with_variable("on", "fork::slots_disappear_unless_nothing_is_optimised");
+    assert!(errors.contains("left: (42, [0, 0])"), "{errors}");
+}
+
+#[test]
+fn the_variable_dumps_the_input_with_its_names() {
+    let path = std::env::current_exe().unwrap().with_extension("clif");
+    let words = format!("dump=\"{}\"", path.display());
+    assert!(with_variable(&words, "either::an_imported_memcpy_is_a_copy").0);
+    let dump = std::fs::read_to_string(path).unwrap();
+    assert!(
+        dump.contains("set opt_level=speed\n") && dump.contains("fn0 = %memcpy sig0"),
+        "{dump}"
+    );
+    assert!(dump.contains("ss0 = explicit_slot 8"), "{dump}");
 }

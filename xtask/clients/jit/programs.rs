@@ -25,7 +25,9 @@ pub fn jit(opt_level: &str) -> Jit {
 
 /// Compiles and calls the function, and gives its result and the sizes of its slots.
 pub fn run(mut module: Jit, ctx: &mut Context, argument: i64) -> (i64, Vec<u32>) {
-    let id = module.declare_anonymous_function(&ctx.func.signature).unwrap();
+    let id = module
+        .declare_anonymous_function(&ctx.func.signature)
+        .unwrap();
     module.define_function(id, ctx).unwrap();
     module.finalize_definitions().unwrap();
     let code = module.get_finalized_function(id);
@@ -58,10 +60,20 @@ pub fn function<const N: usize>(
     ctx
 }
 
-pub fn import(module: &mut Jit, func: &mut Function, name: &str, params: &[Type], results: &[Type]) -> FuncRef {
+pub fn import(
+    module: &mut Jit,
+    func: &mut Function,
+    name: &str,
+    params: &[Type],
+    results: &[Type],
+) -> FuncRef {
     let mut signature = module.make_signature();
-    signature.params.extend(params.iter().copied().map(AbiParam::new));
-    signature.returns.extend(results.iter().copied().map(AbiParam::new));
+    signature
+        .params
+        .extend(params.iter().copied().map(AbiParam::new));
+    signature
+        .returns
+        .extend(results.iter().copied().map(AbiParam::new));
     let id = module.declare_function(name, Linkage::Import, &signature);
     module.declare_func_in_func(id.unwrap(), func)
 }
@@ -93,24 +105,28 @@ pub fn across_a_call(module: &mut Jit, name: &str) -> Context {
 
 /// Stores its argument between the two returns of a `setjmp` that is declared to give an `i64`.
 pub fn jump_back(module: &mut Jit) -> Context {
-    function(module, [8, 1024], |module, pos, argument, [local, state]| {
-        let setjmp = import(module, pos.func, "_setjmp", &[I64], &[I64]);
-        let longjmp = import(module, pos.func, "_longjmp", &[I64, I32], &[]);
-        let [first, second] = [(); 2].map(|()| pos.func.dfg.make_block());
-        let one = pos.ins().iconst(I64, 1);
-        pos.ins().store(plain(), one, local, 0);
-        let call = pos.ins().call(setjmp, &[state]);
-        let code = pos.func.dfg.first_result(call);
-        let code = pos.ins().ireduce(I32, code);
-        pos.ins().brif(code, second, &[], first, &[]);
+    function(
+        module,
+        [8, 1024],
+        |module, pos, argument, [local, state]| {
+            let setjmp = import(module, pos.func, "_setjmp", &[I64], &[I64]);
+            let longjmp = import(module, pos.func, "_longjmp", &[I64, I32], &[]);
+            let [first, second] = [(); 2].map(|()| pos.func.dfg.make_block());
+            let one = pos.ins().iconst(I64, 1);
+            pos.ins().store(plain(), one, local, 0);
+            let call = pos.ins().call(setjmp, &[state]);
+            let code = pos.func.dfg.first_result(call);
+            let code = pos.ins().ireduce(I32, code);
+            pos.ins().brif(code, second, &[], first, &[]);
 
-        pos.insert_block(first);
-        pos.ins().store(plain(), argument, local, 0);
-        let code = pos.ins().iconst(I32, 1);
-        pos.ins().call(longjmp, &[state, code]);
-        pos.ins().trap(TrapCode::unwrap_user(1));
+            pos.insert_block(first);
+            pos.ins().store(plain(), argument, local, 0);
+            let code = pos.ins().iconst(I32, 1);
+            pos.ins().call(longjmp, &[state, code]);
+            pos.ins().trap(TrapCode::unwrap_user(1));
 
-        pos.insert_block(second);
-        pos.ins().load(I64, plain(), local, 0)
-    })
+            pos.insert_block(second);
+            pos.ins().load(I64, plain(), local, 0)
+        },
+    )
 }

@@ -15,7 +15,7 @@ const CODEGEN: &[Insertion] = &[
     Insertion {
         file: "src/lib.rs",
         before: "pub mod timing;\n",
-        lines: "pub mod sroa;\nmod sroa_glue;\n",
+        lines: "pub mod sroa;\n#[cfg(feature = \"std\")]\nmod sroa_environment;\nmod sroa_glue;\n",
     },
     Insertion {
         file: "src/timing.rs",
@@ -43,17 +43,17 @@ const CODEGEN: &[Insertion] = &[
     Insertion {
         file: "src/ir/function.rs",
         before: "}\n\nimpl FunctionParameters {\n",
-        lines: "\n    pub(crate) callee_symbols: crate::sroa_glue::Symbols,\n",
+        lines: "\n    pub(crate) symbols: crate::sroa_glue::Symbols,\n",
     },
     Insertion {
         file: "src/ir/function.rs",
         before: "            user_ext_name_to_ref: Default::default(),\n",
-        lines: "            callee_symbols: Default::default(),\n",
+        lines: "            symbols: Default::default(),\n",
     },
     Insertion {
         file: "src/ir/function.rs",
         before: "        self.user_ext_name_to_ref.clear();\n",
-        lines: "        self.callee_symbols.clear();\n",
+        lines: "        self.symbols = Default::default();\n",
     },
     Insertion {
         file: "src/incremental_cache.rs",
@@ -68,12 +68,12 @@ const MODULE: &[Insertion] = &[
     Insertion {
         file: "src/module.rs",
         before: "        let colocated = decl.linkage.is_final();\n        func.import_function(",
-        lines: "        decl.tell_pass(func_id, func);\n",
+        lines: "        self.declarations().name_symbol(&ir::UserExternalName::new(0, func_id.as_u32()), func);\n",
     },
     Insertion {
         file: "src/module.rs",
         before: "        self.define_function_with_control_plane(func, ctx, &mut ControlPlane::default())\n",
-        lines: "        self.declarations().tell_pass(&mut ctx.func);\n",
+        lines: "        self.declarations().name_symbols(func, &mut ctx.func);\n",
     },
     Insertion {
         file: "src/module.rs",
@@ -105,6 +105,10 @@ pub fn graft_codegen(codegen: &mut Tree, pass: Tree) -> Result<()> {
         .insert(module.join("checksum"), checksum.into());
     let glue = include_str!("../../fork/sroa_glue.rs");
     codegen.files.insert("src/sroa_glue.rs".into(), glue.into());
+    let environment = include_str!("../../fork/sroa_environment.rs");
+    codegen
+        .files
+        .insert("src/sroa_environment.rs".into(), environment.into());
     apply(CODEGEN, codegen)
 }
 
