@@ -5,6 +5,7 @@ mod client;
 mod cross;
 mod fork;
 mod fuzz;
+mod line;
 mod process;
 mod registry;
 mod roto;
@@ -23,6 +24,7 @@ enum Command {
     Cross(cross::Options),
     Fork(fork::Options),
     Client(client::Options),
+    Line(line::Options),
 }
 
 fn main() -> Result<()> {
@@ -32,6 +34,7 @@ fn main() -> Result<()> {
         Command::Cross(options) => cross::run(&options),
         Command::Fork(options) => fork::run(&options),
         Command::Client(options) => client::run(&options),
+        Command::Line(options) => line::run(&options),
     }
 }
 

@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 /// Lists the files of a fork with their checksums, so that the next run knows them as its own.
 const RECORD: &str = ".cranelift-sroa-fork";
 
+#[derive(Default)]
 pub struct Tree {
     /// By their paths inside the folder.
     pub files: BTreeMap<PathBuf, Vec<u8>>,

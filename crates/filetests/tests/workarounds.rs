@@ -98,7 +98,7 @@ fn shows(symptom: Symptom, func: Function, isa: &dyn TargetIsa) -> bool {
 #[test]
 fn atomics() {
     let stores = "atomic_store v1, v0\n SLOT\n atomic_store v1, v0";
-    check(139, "x86_64", Drops(Opcode::AtomicStore), stores);
+    check(137, "x86_64", Drops(Opcode::AtomicStore), stores);
     let loads = "jump block1
         block1:\n v2 = atomic_load.i64 v0\n SLOT\n v3 = atomic_load.i64 v0\n v4 = isub v2, v3
         brif v4, block1, block2
@@ -111,7 +111,7 @@ fn exact_accesses() {
     let loads = "v2 = load.i64 user1 v0\n SLOT\n v3 = load.i64 user1 v0";
     check(139, "x86_64", Drops(Opcode::Load), loads);
     let stores = "store user1 v0, v0\n SLOT\n store user1 v1, v0";
-    check(138, "x86_64", Drops(Opcode::Store), stores);
+    check(139, "x86_64", Drops(Opcode::Store), stores);
 }
 
 #[test]
@@ -217,5 +217,5 @@ fn pulley_idioms() {
 fn wide_selects() {
     let body = "SLOT\n v2 = load.i128 v0\n v3 = load.i128 v1\n v4 = icmp sgt v2, v3\n v5 = select v4, v2, v3\n store v5, v0";
     check(136, "x86_64", DoesNotCompile, body);
-    check(139, "aarch64", DoesNotCompile, body);
+    check(135, "aarch64", DoesNotCompile, body);
 }

@@ -2,6 +2,7 @@
 
 use crate::target::Target;
 use cranelift_codegen::ir::{Type, types};
+use cranelift_sroa::cranelift_line;
 use fastrand::Rng;
 use std::fmt::{self, Display, Write};
 
@@ -175,7 +176,8 @@ impl<'a> Text<'a> {
 
     /// Something that is a fence to Cranelift, and that the passes remove.
     pub fn spacer(&mut self) {
-        match self.rng.u8(..4) {
+        // From 0.139 on, a store is no fence to accesses that have a region.
+        match self.rng.u8(..if cranelift_line() < 139 { 4 } else { 2 }) {
             0 => {
                 let callee = self.callee(&[types::I64], types::I64, "return v0");
                 let input = self.input;

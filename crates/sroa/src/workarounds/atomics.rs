@@ -1,4 +1,4 @@
-//! Cranelift 0.135 to 0.139 take an atomic access for redundant as they do any other.
+//! Cranelift 0.135 to 0.137 take an atomic access for redundant as they do any other.
 //!
 //! An atomic store that repeats the last one is dropped, and its ordering with it. 0.135 also takes
 //! an atomic load for the last one, if that opens a loop. A store to a slot prevented both:
@@ -13,10 +13,11 @@
 
 use super::barriers::fence_before;
 use super::sites::Sites;
+use crate::version::LINE;
 use cranelift_codegen::ir::Function;
 
 pub fn guard(func: &mut Function, sites: &Sites) {
-    for &inst in &sites.atomics {
+    for &inst in sites.atomics.iter().filter(|_| LINE < 138) {
         fence_before(func, inst);
     }
 }

@@ -1,6 +1,7 @@
-//! Cranelift 0.135 to 0.139 turn a `select` of `i128` into a minimum that some backends lack.
+//! Cranelift turns a `select` of `i128` into a minimum, which some backends lack.
 //!
-//! AArch64 has none, nor has x86-64 before 0.137. The halves are chosen one by one:
+//! AArch64 has none in 0.135, x86-64 none before 0.137, and Pulley none at all. The halves are
+//! chosen one by one:
 //!
 //! ```clif
 //! v2 = icmp sgt v0, v1                 v2 = icmp sgt v0, v1
@@ -17,7 +18,12 @@ use crate::version::LINE;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Type, types};
 
 pub fn guard(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
-    let has_minimum = LINE >= 137 && target.backend == Backend::X64;
+    let has_minimum = match target.backend {
+        Backend::X64 => LINE >= 137,
+        Backend::Aarch64 => LINE >= 136,
+        Backend::Riscv64 | Backend::S390x => true,
+        Backend::Pulley => false,
+    };
     if (opcode, ty) == (Opcode::Select, types::I128)
         && !has_minimum
         && let &[condition, x, y] = func.dfg.inst_args(inst)
