@@ -6,6 +6,7 @@ mod cross;
 mod fork;
 mod fuzz;
 mod line;
+mod mutate;
 mod process;
 mod registry;
 mod roto;
@@ -21,6 +22,7 @@ use std::path::Path;
 enum Command {
     Bench(bench::Options),
     Fuzz(fuzz::Options),
+    Mutate(mutate::Options),
     Cross(cross::Options),
     Fork(fork::Options),
     Client(client::Options),
@@ -31,6 +33,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Bench(options) => bench::run(&options),
         Command::Fuzz(options) => fuzz::run(&options),
+        Command::Mutate(options) => mutate::run(&options),
         Command::Cross(options) => cross::run(&options),
         Command::Fork(options) => fork::run(&options),
         Command::Client(options) => client::run(&options),

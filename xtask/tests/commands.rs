@@ -125,3 +125,16 @@ fn bench_gives_the_line_of_a_bad_function() {
     assert_refused(folder.path(), "bench bad.clif", "bad.clif:11");
     assert_refused(folder.path(), "bench missing.clif", "missing.clif");
 }
+
+#[test]
+fn mutants_of_real_functions_agree() {
+    let filetests = Path::new(env!("CARGO_MANIFEST_DIR")).join("../filetests");
+    let folder = tempdir().unwrap();
+    let mut command = "mutate --count 30".to_owned();
+    for (index, entry) in fs::read_dir(filetests.join("promote")).unwrap().enumerate() {
+        fs::copy(entry.unwrap().path(), folder.path().join(index.to_string())).unwrap();
+        command += &format!(" {index}");
+    }
+    let report = xtask(folder.path(), &command).unwrap();
+    assert!(report.contains("mutants agreed, 0 failed"), "{report}");
+}

@@ -191,7 +191,7 @@ impl<'a> Checker<'a> {
         partner: usize,
     ) -> Result<(), Mismatch> {
         let limits = Limits {
-            steps: 100_000 + 32 * first.steps.min(1 << 32),
+            steps: 100_000 + 32 * first.steps.min(1 << 22),
             depth: 2 * MAX_DEPTH,
         };
         second.reset(limits, mix(first.steps ^ recorder.tape.rng.get_seed()));

@@ -34,18 +34,25 @@
 //! | `world` | makes up what surrounds a run, records it, and holds the second run to the record |
 //! | `steer` | chooses inputs |
 //! | `checker` | pairs the functions, and spends time on each |
+//! | `diagnose` | finds the pass that makes a difference, and shrinks its input with [`reduce`] |
+//! | `mutate` | changes functions at random |
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
 mod checker;
+mod diagnose;
 pub mod machine;
+mod mutate;
 mod panic;
+pub mod reduce;
 mod report;
 mod steer;
 mod world;
 
 pub use checker::{Checker, Options};
+pub use diagnose::{Diagnoser, Rewritten, with_callees};
+pub use mutate::Mutation;
 pub use panic::catch_panic;
 pub use report::{Difference, Place, Report, Runs};
 pub use world::{Constant, Pointer};

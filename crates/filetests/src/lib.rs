@@ -51,6 +51,7 @@ mod reduce;
 pub mod runner;
 pub mod target;
 pub mod timing;
+pub mod validate;
 
 pub use codegen::{Compiled, compile, compile_context};
 pub use exec::{Executable, Interpreter};
@@ -58,5 +59,5 @@ pub use fault::{catch_panic, in_function};
 pub use input::{ClifFile, PassOptions, RunLine, Source};
 pub use output::replace_file;
 pub use passes::{listings, prepare, prepare_and_compile};
-pub use print::{print_at, print_file, print_function};
+pub use print::{print_at, print_compactly, print_file, print_function};
 pub use reduce::{Reduced, reduce_crash};

@@ -1,11 +1,14 @@
 //! Printing CLIF that the reader takes back.
 
 use crate::input::{is_run_line, spell};
-use crate::{ClifFile, in_function};
+use crate::{ClifFile, catch_panic, in_function};
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
+use cranelift_reader::parse_functions;
 use cranelift_sroa::text;
+use cranelift_sroa_check::reduce::remove_dead_code;
 use rayon::prelude::*;
+use std::collections::HashSet;
 
 /// The text of `func`. Unlike its `Display`, it parses to the same function.
 pub fn print_function(func: &Function) -> String {
@@ -66,4 +69,35 @@ fn header(file: &ClifFile, keep_target: impl Fn(usize) -> bool) -> String {
         header.extend([line, "\n"]);
     }
     header
+}
+
+/// The text of `func` without the declarations that neither it nor `context` mentions, which a
+/// `Function` cannot forget. A slot goes only if it is empty.
+pub fn print_compactly(func: &Function, context: &str) -> String {
+    let mut text = print_function(func);
+    // Aliases and unreachable blocks can matter, but the reader refuses some uses in them that come
+    // before their definitions.
+    if !matches!(catch_panic(|| parse_functions(&text)), Ok(Ok(_))) {
+        let mut tidy = func.clone();
+        remove_dead_code(&mut tidy);
+        tidy.dfg.resolve_all_aliases();
+        text = print_function(&tidy);
+    }
+    let words = |line| str::split(line, |c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty());
+    let mut mentioned: HashSet<&str> = words(context).collect();
+    let mut lines = Vec::new();
+    for line in text.lines().rev() {
+        let name = words(line).next().unwrap_or_default();
+        let is_optional = match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "fn" | "sig" | "gv" | "const" | "region" => true,
+            "ss" => line.ends_with("_slot 0"),
+            _ => false,
+        };
+        if !is_optional || mentioned.contains(name) {
+            mentioned.extend(words(line));
+            lines.push(line);
+        }
+    }
+    let text: String = lines.iter().rev().map(|line| format!("{line}\n")).collect();
+    text.replacen("{\n\n", "{\n", 1)
 }

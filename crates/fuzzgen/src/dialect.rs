@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{Endianness, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use cranelift_reader::parse_functions;
+use cranelift_sroa_check::machine::memory_type;
 use cranelift_sroa_filetests::{catch_panic, compile};
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -14,30 +15,24 @@ const TYPES: [Type; 23] = [
     I8X8, I16X4, I32X2, F32X2, I8X4, I16X2, I8X2,
 ];
 
-/// The opcodes that extend or truncate, with their types in memory and in a register.
-const RESIZING: [(Opcode, Type, &[Type]); 15] = [
-    (Opcode::Uload8, I8, &[I16, I32, I64]),
-    (Opcode::Sload8, I8, &[I16, I32, I64]),
-    (Opcode::Istore8, I8, &[I16, I32, I64]),
-    (Opcode::Uload16, I16, &[I32, I64]),
-    (Opcode::Sload16, I16, &[I32, I64]),
-    (Opcode::Istore16, I16, &[I32, I64]),
-    (Opcode::Uload32, I32, &[I64]),
-    (Opcode::Sload32, I32, &[I64]),
-    (Opcode::Istore32, I32, &[I64]),
-    (Opcode::Uload8x8, I8X8, &[I16X8]),
-    (Opcode::Sload8x8, I8X8, &[I16X8]),
-    (Opcode::Uload16x4, I16X4, &[I32X4]),
-    (Opcode::Sload16x4, I16X4, &[I32X4]),
-    (Opcode::Uload32x2, I32X2, &[I64X2]),
-    (Opcode::Sload32x2, I32X2, &[I64X2]),
+/// The opcodes that extend or truncate, with their types in a register.
+const RESIZING: [(Opcode, &[Type]); 15] = [
+    (Opcode::Uload8, &[I16, I32, I64]),
+    (Opcode::Sload8, &[I16, I32, I64]),
+    (Opcode::Istore8, &[I16, I32, I64]),
+    (Opcode::Uload16, &[I32, I64]),
+    (Opcode::Sload16, &[I32, I64]),
+    (Opcode::Istore16, &[I32, I64]),
+    (Opcode::Uload32, &[I64]),
+    (Opcode::Sload32, &[I64]),
+    (Opcode::Istore32, &[I64]),
+    (Opcode::Uload8x8, &[I16X8]),
+    (Opcode::Sload8x8, &[I16X8]),
+    (Opcode::Uload16x4, &[I32X4]),
+    (Opcode::Sload16x4, &[I32X4]),
+    (Opcode::Uload32x2, &[I64X2]),
+    (Opcode::Sload32x2, &[I64X2]),
 ];
-
-/// The type in memory of a load or store whose value has the type `register`.
-pub(crate) fn memory_type(opcode: Opcode, register: Type) -> Type {
-    let resizing = RESIZING.iter().find(|entry| entry.0 == opcode);
-    resizing.map_or(register, |entry| entry.1)
-}
 
 /// One kind of load or store.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +87,6 @@ pub(crate) fn names_result_type(opcode: Opcode) -> bool {
 /// What the generator may use. Types and accesses are found by asking the backend.
 pub(crate) struct Dialect {
     pub pointer: Type,
-    pub order: Endianness,
     /// No slot is more aligned than this, whatever it asks for.
     pub stack_align: u32,
     /// The types that can be loaded and stored.
@@ -110,6 +104,8 @@ pub(crate) struct Dialect {
     pub throws: bool,
     /// The answers of [`Dialect::has_operation`] so far.
     operations: Mutex<HashMap<String, bool>>,
+    /// A run that traps can be told from one that crashes, and leaves its memory to be seen.
+    pub traps: bool,
 }
 
 impl Dialect {
@@ -130,7 +126,7 @@ impl Dialect {
         }
         let plain = (types.iter()).flat_map(|&ty| [(Opcode::Load, ty), (Opcode::Store, ty)]);
         let resizing = (RESIZING.iter())
-            .flat_map(|&(opcode, _, registers)| registers.iter().map(move |&ty| (opcode, ty)));
+            .flat_map(|&(opcode, registers)| registers.iter().map(move |&ty| (opcode, ty)));
         let (loads, stores) = (plain.chain(resizing))
             .flat_map(|(opcode, register)| {
                 orders.iter().map(move |&order| Access {
@@ -145,7 +141,6 @@ impl Dialect {
 
         Self {
             pointer,
-            order: isa.endianness(),
             stack_align: if isa.name() == "s390x" { 8 } else { 16 },
             types,
             convertible,
@@ -157,6 +152,7 @@ impl Dialect {
             far_calls: !is_pulley,
             throws: in_process && !is_pulley,
             operations: Mutex::default(),
+            traps: in_process,
         }
     }
 

@@ -2,13 +2,11 @@
 
 use crate::case::Case;
 use crate::runtime::{defined_name, outside};
-use crate::shrink::remove_dead_code;
 use crate::target::Target;
 use cranelift_codegen::ir::Function;
 use cranelift_reader::parse_functions;
 use cranelift_sroa::Options;
-use cranelift_sroa_filetests::print_function;
-use std::collections::HashSet;
+use cranelift_sroa_filetests::print_compactly;
 
 /// Odd, so that a difference in any one byte changes the hash.
 const HASH_FACTOR: u64 = 0x0100_0000_01b3;
@@ -71,8 +69,8 @@ pub(crate) fn driver(case: &Case, target: &Target) -> Function {
     parse_functions(&text).expect("the driver parses").remove(0)
 }
 
-/// What the [`driver`] returns for each input.
-pub(crate) fn driver_results(case: &Case) -> impl Iterator<Item = [u64; 2]> {
+/// What the [`driver`] returns for each input on which it does not trap.
+pub(crate) fn driver_results(case: &Case) -> impl Iterator<Item = Option<[u64; 2]>> {
     case.expected.iter().map(|run| {
         let hash = run
             .memory
@@ -83,7 +81,7 @@ pub(crate) fn driver_results(case: &Case) -> impl Iterator<Item = [u64; 2]> {
                 let byte = byte.filter(|_| is_compared(case, offset)).unwrap_or(0);
                 hash.wrapping_mul(HASH_FACTOR).wrapping_add(byte.into())
             });
-        [run.result, hash]
+        Some([run.result?, hash])
     })
 }
 
@@ -102,9 +100,10 @@ pub(crate) fn print(case: &Case, target: &Target, comment: &str) -> String {
         .into_iter()
         .filter(|flag| flag.as_bool() == Some(true));
     let features: String = features.map(|flag| format!(" {}", flag.name)).collect();
+    let words = option_words(case);
+    // The checker sees what a run line cannot, such as a trap.
     text += &format!(
-        "\ntest run{}\nset opt_level={}\nset preserve_frame_pointers\ntarget {}{features}\n",
-        option_words(case),
+        "\ntest run{words}\ntest check{words}\nset opt_level={}\nset preserve_frame_pointers\ntarget {}{features}\n",
         isa.flags().opt_level(),
         isa.triple().architecture,
     );
@@ -113,11 +112,12 @@ pub(crate) fn print(case: &Case, target: &Target, comment: &str) -> String {
     for (index, func) in functions.iter().enumerate() {
         let name = format!("%{} ", String::from_utf8_lossy(defined_name(func)));
         if index < case.functions.len() || text.contains(&name) {
-            text += &format!("\n{}", without_unused_declarations(func));
+            text += &format!("\n{}", print_compactly(func, &words));
         }
     }
     text += &format!("\n{}", driver(case, target));
-    for ([a, b], [result, hash]) in case.inputs.iter().zip(driver_results(case)) {
+    let runs = case.inputs.iter().zip(driver_results(case));
+    for ([a, b], [result, hash]) in runs.filter_map(|(input, results)| Some((input, results?))) {
         text += &format!("; run: %check({a:#x}, {b:#x}) == [{result:#x}, {hash:#x}]\n");
     }
     text
@@ -153,39 +153,4 @@ fn option_words(case: &Case) -> String {
         .chain(pins)
         .map(|word| format!(" {word}"))
         .collect()
-}
-
-/// A `Function` cannot forget a callee, a signature or a constant, but its text can.
-fn without_unused_declarations(func: &Function) -> String {
-    let mut text = print_function(func);
-    // Aliases and unreachable blocks can matter, but the reader refuses some uses in them that come
-    // before their definitions.
-    if parse_functions(&text).is_err() {
-        let mut tidy = func.clone();
-        remove_dead_code(&mut tidy);
-        tidy.dfg.resolve_all_aliases();
-        text = print_function(&tidy);
-    }
-    let mut mentioned = HashSet::new();
-    let mut lines = Vec::new();
-    for line in text.lines().rev() {
-        let mut words = line
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let is_declaration = |word: &&str| {
-            ["fn", "sig", "const", "region"]
-                .iter()
-                .any(|kind| word.starts_with(kind))
-        };
-        if words
-            .clone()
-            .next()
-            .filter(is_declaration)
-            .is_none_or(|name| mentioned.contains(name))
-        {
-            mentioned.extend(&mut words);
-            lines.push(line);
-        }
-    }
-    lines.iter().rev().map(|line| format!("{line}\n")).collect()
 }

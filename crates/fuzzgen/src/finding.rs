@@ -26,6 +26,8 @@ pub enum Symptom {
     LargerFrame,
     /// A slot stays that nothing holds back.
     LeftSlot,
+    /// The checker finds a difference.
+    Difference,
     /// Cranelift cannot compile its output.
     DoesNotCompile,
     /// The result, the outside memory or the order of calls differs.
@@ -65,6 +67,7 @@ impl Display for Symptom {
             Self::NewSymbol => "the pass's output needs a new symbol",
             Self::LargerFrame => "the pass makes a frame much larger",
             Self::LeftSlot => "the pass leaves a slot that it can promote",
+            Self::Difference => "the checker finds a difference",
             Self::DoesNotCompile => "the pass's output does not compile",
             Self::WrongOutcome => "the pass changes the outcome",
             Self::Crash => "the pass or its output crashes or hangs",

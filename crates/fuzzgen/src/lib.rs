@@ -4,7 +4,7 @@
 //! A seed goes through these steps, each in the module of its name:
 //!
 //! 1. `generate` drafts a function or a module in the `dialect` of one [`Target`].
-//! 2. The `model` interprets it, removes whatever is undefined, and predicts the outcome.
+//! 2. The `model` runs it in the checker's executor, removes whatever is undefined, and predicts the outcome.
 //! 3. The `oracle` runs the pass, and checks the code with and without it against that outcome.
 //! 4. After a failure, `shrink` makes the program small and `filetest` prints it.
 //!
@@ -24,7 +24,6 @@
 mod campaign;
 mod case;
 mod dialect;
-mod edit;
 mod emulator;
 mod faults;
 mod filetest;

@@ -2,22 +2,30 @@
 
 use crate::campaign::Tally;
 use crate::case::Case;
-use crate::edit::instructions;
 use crate::emulator::{Emulator, Program};
 use crate::filetest::{driver, driver_results};
 use crate::finding::{Finding, Symptom};
+use crate::isolate::isolated;
 use crate::model::Expected;
 use crate::runtime::outside;
 use crate::target::{Execution, Target};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::verify_function;
 use cranelift_sroa::Callees;
+use cranelift_sroa_check::Checker;
+use cranelift_sroa_check::reduce::instructions;
 use cranelift_sroa_filetests::{Executable, catch_panic, compile};
 use cranelift_sroa_pipeline::{Outcome, Pipeline};
 use region::Protection;
-use std::slice;
+use std::{io, ptr, slice};
+
+/// The time after which a run that should trap counts as a hang.
+const TRAP_SECONDS: u32 = 10;
+
+/// A few runs of each case.
+const CHECK_EFFORT: f64 = 0.02;
 
 pub(crate) type Verdict = Result<(), Finding>;
 
@@ -84,6 +92,7 @@ fn rewrite<'a>(
     let (first, outcomes) = run_pass(&mut pipeline, case, &case.functions, target)?;
     tally.record(&case.functions, &outcomes);
     inspect(case, &first, target)?;
+    compare(case, &first, target)?;
 
     let in_second_run = |finding: Finding| {
         finding
@@ -133,6 +142,16 @@ pub(crate) fn inspect(case: &Case, output: &[Function], target: &Target) -> Verd
     check_traps(case, output)
 }
 
+/// The checker tries other inputs than the case's, and sees more than the outcome.
+fn compare(case: &Case, output: &[Function], target: &Target) -> Verdict {
+    let [before, after] = [&case.functions, output].map(|own| target.runtime.link(own.to_vec()));
+    let mut options = cranelift_sroa_check::Options::default();
+    options.effort = CHECK_EFFORT;
+    let report = Checker::new(&before, &after, target.isa(false), &options).check(0);
+    let difference = report.differences.first();
+    difference.map_or(Ok(()), |found| Err(Symptom::Difference.with(found)))
+}
+
 pub(crate) fn verify(functions: &[Function], target: &Target) -> Verdict {
     functions.iter().try_for_each(|func| {
         let verified = catch_panic(|| Ok(verify_function(func, target.isa(false))?)).flatten();
@@ -158,7 +177,7 @@ fn check_slots(case: &Case, output: &[Function]) -> Verdict {
     Ok(())
 }
 
-/// No run traps, but the trap codes of the accesses to outside memory that it made must remain.
+/// The trap codes of the accesses to outside memory that a run made must remain.
 fn check_traps(case: &Case, output: &[Function]) -> Verdict {
     let mut lost: Vec<_> = case
         .expected
@@ -202,23 +221,37 @@ pub(crate) fn compile_all(functions: Vec<Function>, target: &Target, optimize: b
     Ok(())
 }
 
-/// The outside memory, with a guard page right after it.
-struct Guarded(region::Allocation);
+/// The outside memory, with a guard page right after it. A child process shares it.
+struct Guarded(*mut u8);
 
 impl Guarded {
-    fn new() -> region::Result<Self> {
+    fn new() -> Result<Self> {
         let page = region::page::size();
-        let pages = region::alloc(2 * page, Protection::READ_WRITE)?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+        // SAFETY: this asks for new pages, anywhere.
+        let pages = unsafe { libc::mmap(ptr::null_mut(), 2 * page, access, kind, -1, 0) };
+        if pages == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error().into());
+        }
+        let this = Self(pages.cast());
         // SAFETY: nothing refers to the second page.
-        unsafe { region::protect(pages.as_ptr::<u8>().add(page), page, Protection::NONE)? };
-        Ok(Self(pages))
+        unsafe { region::protect(this.0.add(page), page, Protection::NONE)? };
+        Ok(this)
     }
 
     fn bytes(&mut self) -> &mut [u8] {
         let page = region::page::size();
         // SAFETY: the first page is ours to read and write.
-        let first = unsafe { slice::from_raw_parts_mut(self.0.as_mut_ptr(), page) };
+        let first = unsafe { slice::from_raw_parts_mut(self.0, page) };
         &mut first[page - outside::SIZE as usize..]
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        // SAFETY: the pages are ours, and no longer borrowed.
+        unsafe { libc::munmap(self.0.cast(), 2 * region::page::size()) };
     }
 }
 
@@ -232,23 +265,39 @@ fn run_in_process(version: Version, target: &Target, memory: &mut [u8]) -> Verdi
         let address = memory.as_mut_ptr().expose_provenance() as u64;
         let args = [address, a, b].map(|arg| DataValue::I64(arg.cast_signed()));
         // SAFETY: the model has run this input within bounds, and the process is expendable.
-        let results =
-            unsafe { executable.call(0, &args) }.map_err(|error| Symptom::Crash.with(error))?;
-        if let Some(difference) = difference(expected, &results[0], memory) {
+        let mut call = || unsafe { executable.call(0, &args) };
+        let result = match expected.result {
+            Some(_) => call().map(|results| match results[0] {
+                DataValue::I64(result) => Some(result.cast_unsigned()),
+                _ => None,
+            }),
+            None => traps(call).map(|traps| (!traps).then_some(0)),
+        };
+        let result = result.map_err(|error| Symptom::Crash.with(error))?;
+        if let Some(difference) = difference(expected, result, memory) {
             return Err(Symptom::WrongOutcome.with(format!("for ({a:#x}, {b:#x}), {difference}")));
         }
     }
     Ok(())
 }
 
-fn difference(expected: &Expected, result: &DataValue, memory: &[u8]) -> Option<String> {
-    if let DataValue::I64(result) = *result
-        && result.cast_unsigned() != expected.result
-    {
-        return Some(format!(
-            "the result is {result:#x} and not {:#x}",
-            expected.result
-        ));
+/// Whether `call` traps. That ends a process, unless it is on Pulley.
+fn traps<T>(call: impl FnOnce() -> Result<T>) -> Result<bool> {
+    match isolated(TRAP_SECONDS, || Ok(call().is_err()))? {
+        Ok(is_error) => Ok(is_error),
+        Err(death) if death.contains("SIGILL") || death.contains("SIGTRAP") => Ok(true),
+        Err(death) => bail!(death),
+    }
+}
+
+/// `result` is `None` after a trap.
+fn difference(expected: &Expected, result: Option<u64>, memory: &[u8]) -> Option<String> {
+    match (result, expected.result) {
+        (Some(_), None) => return Some("it does not trap".to_owned()),
+        (Some(result), Some(expected)) if result != expected => {
+            return Some(format!("the result is {result:#x} and not {expected:#x}"));
+        }
+        _ => {}
     }
     (expected.memory.iter().zip(memory).enumerate()).find_map(|(offset, (expected, &actual))| {
         let expected = expected.filter(|&expected| expected != actual)?;
@@ -287,7 +336,11 @@ fn run_emulated(
     );
     let results = emulator.run(&target.stock, programs.collect())?;
     let judge = |(case, results): (&Case, Result<Vec<u128>, Finding>)| {
-        let expected: Vec<u128> = driver_results(case).flatten().map(u128::from).collect();
+        let expected: Vec<u128> = driver_results(case)
+            .flatten()
+            .flatten()
+            .map(u128::from)
+            .collect();
         let results = results?;
         match results == expected {
             true => Ok(()),

@@ -2,7 +2,7 @@
 //! knows by their summaries at most.
 
 use crate::dialect::Dialect;
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, UserFuncName};
+use cranelift_codegen::ir::{ExternalName, FuncRef, Function, TrapCode, UserFuncName};
 use cranelift_reader::parse_functions;
 use cranelift_sroa::{Callee, Callees, PointerUse, Summary};
 use std::ops::Range;
@@ -36,11 +36,14 @@ pub(crate) mod outside {
     }
 }
 
-/// Throws its argument, and is the one helper that the model does not interpret.
+/// Throws its argument, and is the one helper that the model does not execute.
 pub(crate) const THROW: &str = "throw";
 
 /// The tag of every exception.
 pub(crate) const TAG: u32 = 1;
+
+/// The code of the traps that programs are meant to reach. The model removes any other that fires.
+pub(crate) const DELIBERATE_TRAP: TrapCode = TrapCode::unwrap_user(201);
 
 /// The bytes that `%by_value` takes.
 pub(crate) const BY_VALUE_SIZE: u32 = 16;
@@ -235,6 +238,10 @@ impl Runtime {
             helpers: parse_functions(&text).expect("the helpers parse"),
             summaries: summaries.into(),
         }
+    }
+
+    pub fn helpers(&self) -> &[Function] {
+        &self.helpers
     }
 
     pub fn helper(&self, name: &[u8]) -> Option<&Function> {

@@ -5,9 +5,10 @@ use crate::finding::Symptom;
 use crate::isolate::isolated;
 use crate::oracle::{self, Version};
 use crate::target::Target;
-use crate::{edit, filetest, model, shrink};
+use crate::{filetest, model, shrink};
 use cranelift_reader::parse_functions;
 use cranelift_sroa::Options;
+use cranelift_sroa_check::reduce::instructions;
 use cranelift_sroa_filetests::{Executable, Source};
 
 fn native() -> Target {
@@ -42,7 +43,9 @@ fn the_model_removes_what_is_undefined() {
         let case = draft(&format!(
             "store v1, v3\n {body}\n v9 = iadd v4, v2\n return v9"
         ));
-        model::settle(case, &target).unwrap().expected[0].result
+        model::settle(case, &target).unwrap().expected[0]
+            .result
+            .unwrap()
     };
     assert_eq!(result("v4 = load.i64 aligned v3"), 5 + 7);
     for undefined in [
@@ -94,6 +97,24 @@ fn the_oracle_sees_a_wrong_rewrite() {
 }
 
 #[test]
+fn the_oracle_compares_memory_at_a_trap() {
+    let target = native();
+    let (store, trap) = ("store v1, v0+16\n", "trapnz v1, user201\n");
+    let case = model::settle(draft(&format!("{store}{trap} return v2")), &target).unwrap();
+    assert_eq!(case.expected[0].result, None);
+    let is_right = |body: &str| {
+        let version = Version {
+            case: &case,
+            functions: draft(&format!("{body} return v2")).functions,
+            optimize: false,
+        };
+        oracle::run(vec![version], &target).unwrap()[0].is_ok()
+    };
+    assert!(is_right(&format!("{store}{trap}")));
+    assert!(!is_right(&format!("{trap}{store}")) && !is_right(store));
+}
+
+#[test]
 fn a_crash_or_a_hang_ends_only_the_child() {
     let crash = isolated::<()>(10, || std::process::abort()).unwrap();
     assert!(crash.unwrap_err().contains("SIGABRT"));
@@ -117,8 +138,8 @@ fn the_shrinker_keeps_only_what_matters() {
         .find(is_large);
     let shrunk = shrink::shrink(case.unwrap(), &target, fails);
     oracle::verify(&shrunk.functions, &target).unwrap();
-    let instructions = edit::instructions(&shrunk.functions[0]).count();
-    assert!(fails(&shrunk) && instructions < 12, "{}", text(&shrunk));
+    let count = instructions(&shrunk.functions[0]).count();
+    assert!(fails(&shrunk) && count < 12, "{}", text(&shrunk));
 }
 
 #[test]
@@ -131,7 +152,8 @@ fn a_filetest_holds_its_own_run_lines() {
         file.verify().unwrap();
         let executable = Executable::new(file.functions.clone(), &*file.targets[0], &[]);
         let (mut executable, lines) = (executable.unwrap(), file.run_lines().unwrap());
-        assert_eq!(lines.len(), case.inputs.len());
+        let returning = case.expected.iter().filter(|run| run.result.is_some());
+        assert_eq!(lines.len(), returning.count());
         for line in lines {
             // SAFETY: the model has run these inputs within bounds.
             let ran = line

@@ -78,6 +78,7 @@ impl Machine<'_> {
         access: &Access,
         cells: &mut [Cell],
     ) -> Result<(), Stop> {
+        self.claim(access)?;
         world.admit(access)?;
         if !self.stack.is_in_region(access.address) {
             return world.read(access, cells);
@@ -94,6 +95,7 @@ impl Machine<'_> {
         cells: &[Cell],
     ) -> Result<(), Stop> {
         access.is_write = true;
+        self.claim(&access)?;
         world.admit(&access)?;
         if self.stack.is_in_region(access.address) {
             return self.stack.write(access.address, cells).ok_or(Stop::Limit);
@@ -109,6 +111,27 @@ impl Machine<'_> {
             world.synchronize(&mut self.stack, self.site)?;
         }
         Ok(access)
+    }
+
+    /// Between two fences, Cranelift takes accesses in different alias regions for unrelated.
+    fn claim(&mut self, access: &Access) -> Result<(), Fault> {
+        let Some(region) = access.region else {
+            return Ok(());
+        };
+        for byte in (access.address..).take(access.len) {
+            let (first, is_written) = self.regions.entry(byte).or_insert((region, false));
+            *is_written |= access.is_write;
+            if *first != region && *is_written {
+                return Err(Fault::MixedRegions);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_regions(&mut self) {
+        if !self.regions.is_empty() {
+            self.regions.clear();
+        }
     }
 
     pub(super) fn load(&mut self, world: &mut impl World, memory: &Memory) -> Result<Val, Stop> {

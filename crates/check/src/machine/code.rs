@@ -49,6 +49,7 @@ pub enum Op {
     Rmw(Value, AtomicRmwOp, Value, Memory),
     Cas(Value, [Value; 2], Memory),
     Fence,
+    SequencePoint,
     GetPinned(Value),
     SetPinned(Value),
     /// Traps if the truth of the value is this.
@@ -101,6 +102,14 @@ pub struct Handlers {
     pub tags: Vec<u32>,
     pub edges: Range<u32>,
     pub has_default: bool,
+}
+
+impl Handlers {
+    /// The position of the edge for an exception with this tag.
+    pub fn catcher(&self, tag: u32) -> Option<usize> {
+        let case = self.tags.iter().position(|&caught| caught == tag);
+        case.or(self.has_default.then_some(self.tags.len()))
+    }
 }
 
 /// The type that an access with this opcode has in memory, for this type in the register.

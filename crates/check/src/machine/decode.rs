@@ -51,7 +51,7 @@ impl Decoder<'_> {
         let mut values = dfg.inst_args(inst).iter().chain(dfg.inst_results(inst));
         let is_too_wide = |ty: Type| ty.is_dynamic_vector() || ty.bits() > 128;
         let op = match dfg.insts[inst].opcode() {
-            Opcode::Nop | Opcode::SequencePoint | Opcode::Debugtrap => return,
+            Opcode::Nop | Opcode::Debugtrap => return,
             _ if values.any(|&value| is_too_wide(dfg.value_type(value))) => Op::Unsupported,
             Opcode::Isplit => {
                 let (whole, halves) = (self.args(inst)[0], dfg.inst_results(inst));
@@ -87,6 +87,7 @@ impl Decoder<'_> {
             (Opcode::Trap, Some(code)) => Op::Trap(code),
             (Opcode::Trapz, Some(code)) => Op::TrapIf(args[0], false, code),
             (Opcode::Trapnz, Some(code)) => Op::TrapIf(args[0], true, code),
+            (Opcode::SequencePoint, _) => Op::SequencePoint,
             (Opcode::Fence, _) => Op::Fence,
             (Opcode::SetPinnedReg, _) => Op::SetPinned(args[0]),
             _ if data.memflags().is_some() => Op::Store(args[0], self.memory(inst, 1)),

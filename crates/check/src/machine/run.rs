@@ -47,7 +47,7 @@ impl<'a> Machine<'a> {
         mut args: Values,
         mut copies: Vec<u64>,
     ) -> Result<Exit, Stop> {
-        if self.callers.len() >= self.limits.depth {
+        if self.depth >= self.limits.depth {
             return Err(Stop::Limit);
         }
         let outer = self.frame;
@@ -69,8 +69,9 @@ impl<'a> Machine<'a> {
             for (&param, arg) in func.dfg.block_params(entry).iter().zip(args) {
                 self.set(param, arg);
             }
+            self.forget_regions();
+            world.enter(index, self.site);
             self.site.function = index;
-            world.enter(index);
 
             let leave = self.execute(world, self.program.code(index));
             let leave = self.check_readonly(world).and(leave);
@@ -214,16 +215,20 @@ impl<'a> Machine<'a> {
                 return Ok(Next::Leave(Leave::Tail(index, args, copies)));
             }
             Ok((Dispatch::Enter(index), copies)) => {
-                self.callers.push(site);
+                self.depth += 1;
                 let exit = self.activate(world, index, args, copies)?;
-                self.callers.pop();
+                self.depth -= 1;
                 self.site = site;
                 exit
             }
             Err(stop) => self.raise(world, stop).map(|()| zeros())?,
         };
         self.tags = outer_tags;
-        if matches!(exit, Exit::Throw(..)) && !world.may_unwind(signature) {
+        self.forget_regions();
+        let catcher = |tag| call.handlers.as_ref()?.catcher(tag);
+        if let Exit::Throw(tag, _) = exit
+            && !world.may_unwind(signature, self.depth == 0 && catcher(tag).is_none())
+        {
             exit = self.raise(world, Fault::BadCall).map(|()| zeros())?;
         }
 
@@ -238,11 +243,7 @@ impl<'a> Machine<'a> {
         };
         let (case, values) = match &mut exit {
             Exit::Return(results) => (Some(handlers.edges.len() - 1), results),
-            Exit::Throw(tag, payloads) => {
-                let default = handlers.has_default.then_some(handlers.tags.len());
-                let case = handlers.tags.iter().position(|caught| caught == tag);
-                (case.or(default), payloads)
-            }
+            Exit::Throw(tag, payloads) => (catcher(*tag), payloads),
         };
         let Some(case) = case else {
             return Ok(Next::Leave(Leave::Exit(exit)));
@@ -344,6 +345,10 @@ impl<'a> Machine<'a> {
             }
             Op::Store(value, ref memory) => return self.store(world, memory, *self.get(value)),
             Op::Speculate(ref memory) => return self.speculate(world, memory),
+            Op::SequencePoint => {
+                self.forget_regions();
+                return Ok(());
+            }
             Op::Fence => return world.synchronize(&mut self.stack, self.site),
             Op::Interpreted(ref inst) => return self.interpret(world, inst),
             Op::TrapIf(value, when, code) => {

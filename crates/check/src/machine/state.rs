@@ -6,6 +6,7 @@ use super::value::{Origin, Val};
 use super::world::{Fault, Site, Stop, World};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Inst, Value};
+use rustc_hash::FxHashMap;
 
 /// How far a run may go.
 #[derive(Clone, Copy)]
@@ -29,13 +30,16 @@ pub struct Machine<'a> {
     pub(super) program: &'a Program<'a>,
     pub(super) limits: Limits,
     /// The calls that are under way.
-    pub(super) callers: Vec<Site>,
+    pub(super) depth: usize,
     pub(super) frame: Frame,
     pub(super) registers: Vec<Val>,
     /// The address of each slot of each frame, or zero until it is taken.
     pub(super) slots: Vec<u64>,
     /// The `readonly` loads of all frames, with their addresses and lengths.
     pub(super) readonly: Vec<(Site, u64, u32)>,
+    /// The alias region of each byte that was accessed since the last call or sequence point, and
+    /// whether it was written.
+    pub(super) regions: FxHashMap<u64, (u32, bool)>,
     pub(super) tags: Option<&'a [u32]>,
     pub(super) pinned: Val,
     /// Decides what never-written bytes read as, if they are not tracked.
@@ -65,11 +69,12 @@ impl<'a> Machine<'a> {
             culprit: Origin::default(),
             program,
             limits: Limits { steps: 0, depth: 0 },
-            callers: Vec::new(),
+            depth: 0,
             frame: Frame::default(),
             registers: Vec::new(),
             slots: Vec::new(),
             readonly: Vec::new(),
+            regions: FxHashMap::default(),
             tags: None,
             pinned: Val::default(),
             noise: 0,
@@ -79,11 +84,11 @@ impl<'a> Machine<'a> {
     /// Prepares for a run with an empty stack.
     pub fn reset(&mut self, limits: Limits, noise: u64) {
         self.stack.clear();
-        self.callers.clear();
         self.slots.clear();
         self.readonly.clear();
+        self.regions.clear();
         (self.steps, self.limits, self.noise) = (0, limits, noise);
-        (self.frame, self.tags, self.culprit) = Default::default();
+        (self.frame, self.depth, self.tags, self.culprit) = Default::default();
         self.pinned = Val::known(0x0800_0000);
     }
 
@@ -108,7 +113,7 @@ impl<'a> Machine<'a> {
     /// Passes `stop` on, unless the world forgives it.
     pub(super) fn raise(&self, world: &mut impl World, stop: impl Into<Stop>) -> Result<(), Stop> {
         let stop = stop.into();
-        match world.forgive(&stop, self.site, &self.callers) {
+        match world.forgive(&stop, self.site) {
             true => Ok(()),
             false => Err(stop),
         }

@@ -76,6 +76,16 @@ pub fn referent(func: &Function, name: &ExternalName) -> Option<UserFuncName> {
     }
 }
 
+/// The names of the callees and of the data that `func` declares.
+pub fn mentioned(func: &Function) -> impl Iterator<Item = &ExternalName> {
+    let data = func.global_values.values().filter_map(|data| match data {
+        GlobalValueData::Symbol { name, .. } => Some(name),
+        _ => None,
+    });
+    let callees = func.dfg.ext_funcs.values().map(|callee| &callee.name);
+    callees.chain(data)
+}
+
 /// The symbol that `func` means by `name`. A libcall has the name that the C library gives it.
 pub(crate) fn imported_symbol(func: &Function, name: &ExternalName) -> String {
     match (referent(func, name), name) {
@@ -102,12 +112,7 @@ impl Symbols {
         };
         for func in functions {
             this.add(symbol(&func.name));
-            let callees = func.dfg.ext_funcs.values().map(|callee| &callee.name);
-            let data = func.global_values.values().filter_map(|data| match data {
-                GlobalValueData::Symbol { name, .. } => Some(name),
-                _ => None,
-            });
-            for name in callees.chain(data) {
+            for name in mentioned(func) {
                 this.add(imported_symbol(func, name));
             }
         }

@@ -180,14 +180,14 @@ pub trait World {
         Ok(())
     }
 
-    /// Whether an exception may pass a call with this signature.
-    fn may_unwind(&self, _signature: &Signature) -> bool {
+    /// Whether an exception may pass a call with this signature, which may end the run.
+    fn may_unwind(&self, _signature: &Signature, _ends_run: bool) -> bool {
         true
     }
 
-    /// Whether the run goes on after a stop at `site`, which `callers` have led to. An unknown
+    /// Whether the run goes on after a stop at `site`. An unknown
     /// operand then counts as zero; any other instruction does nothing, and gives zeros.
-    fn forgive(&mut self, _stop: &Stop, _site: Site, _callers: &[Site]) -> bool {
+    fn forgive(&mut self, _stop: &Stop, _site: Site) -> bool {
         false
     }
 
@@ -199,6 +199,6 @@ pub trait World {
     /// Sees each branch.
     fn branch(&mut self, _branch: Branch) {}
 
-    /// Sees each function as it starts.
-    fn enter(&mut self, _function: usize) {}
+    /// Sees each function as it starts, and the call that it comes from.
+    fn enter(&mut self, _function: usize, _from: Site) {}
 }

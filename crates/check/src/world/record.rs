@@ -394,7 +394,7 @@ impl World for Recorder<'_> {
         (self.coverage).branch(branch, self.tape.position, self.trace.events.len());
     }
 
-    fn enter(&mut self, function: usize) {
+    fn enter(&mut self, function: usize, _: Site) {
         (self.coverage).enter(self.program, function, self.trace.events.len());
     }
 }

@@ -21,6 +21,8 @@ pub struct PassOptions {
     pub settings: Settings,
     /// Report on each slot and each call.
     pub remarks: bool,
+    /// The flags that were given, but for `module`, as the words of a `test` line with a space before each.
+    pub words: String,
     /// The file that says what a module would know.
     pub module: Option<PathBuf>,
     /// Functions that are reached from outside, whatever that file says.
@@ -122,6 +124,10 @@ impl FromArgMatches for PassOptions {
             for value in matches.get_many::<String>(flag.name).unwrap_or_default() {
                 flag.apply(&mut self.settings, value)
                     .map_err(|error| Error::raw(ErrorKind::ValueValidation, error))?;
+                self.words += &match flag.value {
+                    Some(_) => format!(" {}={value}", flag.name),
+                    None => format!(" {}", flag.name),
+                };
             }
         }
         Ok(())

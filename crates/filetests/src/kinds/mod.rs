@@ -1,6 +1,7 @@
 //! The kinds of test, and the targets for which each runs.
 
 mod check;
+mod compare;
 mod domtree;
 mod expect;
 mod inline;
@@ -53,6 +54,12 @@ enum Kind {
         precise_output: bool,
         #[arg(long = "remarks")]
         with_remarks: bool,
+        #[command(flatten)]
+        passes: PassOptions,
+    },
+    Check {
+        #[arg(long, conflicts_with = "PassOptions")]
+        pairs: bool,
         #[command(flatten)]
         passes: PassOptions,
     },
@@ -163,6 +170,10 @@ fn run_kind(kind: Kind, check: &Check) -> Result<()> {
                 transform::sroa(check, &*isa, &passes, precise_output)
             })?
         }
+        Kind::Check { pairs, passes } => for_each_target(check, |check, isa| match pairs {
+            true => compare::pairs(check, &*isa),
+            false => compare::with_passes(check, &*isa, &passes),
+        })?,
         Kind::Run(passes) => for_each_target(check, |check, isa| match target::runnable(&*isa) {
             Ok(isa) => run::compiled(check, &*isa, &passes),
             Err(reason) => {

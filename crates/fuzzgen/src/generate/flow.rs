@@ -4,13 +4,14 @@ use super::calls::Param;
 use super::places::{Base, Place};
 use super::style::Statement;
 use super::{Generator, Program};
+use crate::runtime::DELIBERATE_TRAP;
 use crate::runtime::outside;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
     ArgumentPurpose, Block, Function, InstBuilder, InstructionData, JumpTableData, MemFlagsData,
-    SourceLoc, TrapCode, UserFuncName, Value,
+    SourceLoc, UserFuncName, Value,
 };
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use fastrand::Rng;
@@ -335,9 +336,19 @@ impl Generator<'_> {
         store(self, last);
     }
 
+    /// Traps on some inputs, which shows the outside memory as it is at this point.
+    pub(super) fn trap_sometimes(&mut self) {
+        let condition = self.condition();
+        if self.rng.bool() {
+            self.builder.ins().trapnz(condition, DELIBERATE_TRAP);
+        } else {
+            self.when(condition, Self::trap);
+        }
+    }
+
     /// Traps, and goes on in a block that nothing reaches.
     pub(super) fn trap(&mut self) {
-        self.builder.ins().trap(TrapCode::unwrap_user(200));
+        self.builder.ins().trap(DELIBERATE_TRAP);
         let unreachable = self.builder.create_block();
         self.builder.switch_to_block(unreachable);
     }

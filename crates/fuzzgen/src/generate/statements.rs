@@ -35,6 +35,9 @@ impl Generator<'_> {
     }
 
     pub(super) fn statement(&mut self) {
+        if self.program.target.dialect.traps && self.program.style.trapping > 0 && self.chance(1) {
+            self.trap_sometimes();
+        }
         match self.pick(&self.program.style.statements) {
             Statement::Store => {
                 let place = self.place(None, true);

@@ -1,13 +1,13 @@
 //! Making values of any type, and making the outcome depend on them.
 
 use super::Generator;
-use crate::edit::constant;
 use crate::runtime::outside;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
     Endianness, InstBuilder, MemFlagsData, Opcode, StackSlotData, StackSlotKind, Value,
 };
+use cranelift_sroa_check::reduce::constant;
 use std::cmp::Ordering;
 
 const INTEGERS: [Type; 4] = [I8, I16, I32, I64];

@@ -2,8 +2,12 @@
 
 use crate::console::{self, BAD, GOOD};
 use anyhow::{Result, ensure};
-use cranelift_sroa_check::{Checker, Options, Report};
-use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, prepare, target};
+use cranelift_codegen::ir::UserFuncName;
+use cranelift_sroa_check::{Checker, Report};
+use cranelift_sroa_filetests::validate::{Explanation, check_options, explain, explain_pair};
+use cranelift_sroa_filetests::{
+    ClifFile, PassOptions, Source, link, prepare, replace_file, target,
+};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,6 +32,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     function: Vec<String>,
 
+    /// Write the filetest of the first difference here, and not to a new temporary file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
     /// Make up other inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -49,14 +57,23 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         args.effort.is_finite() && args.effort > 0.0,
         "the effort must be above 0"
     );
+    for input in args.after.iter().chain([&args.file]) {
+        let [input, output] = [Some(input), args.output.as_ref()].map(|p| p?.canonicalize().ok());
+        ensure!(
+            input.is_none() || input != output,
+            "the filetest would overwrite an input"
+        );
+    }
     let source = Source::read(&args.file)?;
     let spinner = console::spinner("Reading");
     let file = source.parse()?;
     let isa = target::of_file(&file)?;
-    let mut options = Options::default();
+    let passes = &args.passes;
+    let mut options = check_options(passes);
     (options.seed, options.effort) = (args.seed, args.effort);
     let after = match &args.after {
         Some(path) => {
+            options.rewritten_apart = false;
             file.verify_for((&*isa).into())?;
             let source = Source::read(path)?;
             let after = source.parse()?;
@@ -64,12 +81,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             after.functions
         }
         None => {
-            options.rewritten_apart = !args.passes.settings.inline;
             let mut functions = file.functions.clone();
-            let mut outcomes = prepare(&mut functions, &*isa, &args.passes)
-                .map_err(|error| file.locate(error))?
-                .into_iter();
-            functions.retain(|_| outcomes.next().is_some_and(|outcome| !outcome.is_dropped));
+            prepare(&mut functions, &*isa, passes).map_err(|error| file.locate(error))?;
             functions
         }
     };
@@ -88,20 +101,50 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let (name, line) = (source.name(), file.function_line(difference.function));
         text += &format!("{BAD}DIFFERS{BAD:#} {name}:{line}: {difference}\n");
     }
-    text += &summary(&report);
     // A closed pipe must not turn a difference into success.
-    let printed = console::print_styled(&text);
-    if report.differences.is_empty() {
-        printed?;
+    let _ = console::print_styled(&text);
+    let Some(first) = report.differences.first() else {
+        console::print_styled(&summary(&report))?;
         return Ok(ExitCode::SUCCESS);
-    }
+    };
+    let spinner = console::spinner("Shrinking");
+    let before = &file.functions[..];
+    let explanation = match args.after {
+        Some(_) => explain_pair([before, &after], &*isa, first)?,
+        None => Some(explain(before, &*isa, passes, &options, first)?),
+    };
+    drop(spinner);
+    let name = &before[first.function].name;
+    let text = explanation.map(|explanation| save(args, name, &explanation));
+    let _ = console::print_styled(&(text.transpose()?.unwrap_or_default() + &summary(&report)));
     Ok(ExitCode::FAILURE)
+}
+
+/// Writes the filetest, and gives the lines that tell of it.
+fn save(args: &Args, name: &UserFuncName, explanation: &Explanation) -> Result<String> {
+    let path = match &args.output {
+        Some(path) => path.clone(),
+        None => {
+            let mut builder = tempfile::Builder::new();
+            builder
+                .prefix("check-")
+                .suffix(".clif")
+                .tempfile()?
+                .keep()?
+                .1
+        }
+    };
+    replace_file(&path, explanation.filetest.as_bytes())?;
+    let culprit = (explanation.culprit.as_ref())
+        .map(|(place, pass)| format!("{name} is first broken by the pass `{pass}`, in {place}\n"));
+    let (culprit, path) = (culprit.unwrap_or_default(), path.display());
+    Ok(format!("{culprit}a filetest of {name} is in {path}\n"))
 }
 
 /// The indices of the functions with these names, or of all if there are none.
 fn choose(file: &ClifFile, names: &[String]) -> Result<Vec<usize>> {
     let symbols: Vec<String> = (file.functions.iter())
-        .map(|func| cranelift_sroa_filetests::link::symbol(&func.name))
+        .map(|func| link::symbol(&func.name))
         .collect();
     let is_named = |name: &String, symbol: &String| name.trim_start_matches('%') == symbol;
     for name in names {

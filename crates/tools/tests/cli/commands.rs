@@ -224,6 +224,7 @@ fn a_closed_pipe_ends_quietly() {
         "sroa --explain a.clif",
         "compile -D a.clif",
         "test a.clif",
+        "check a.clif",
         "completions bash",
     ];
     for line in lines {
@@ -253,6 +254,7 @@ fn help_and_completions() {
         "cat",
         "print-cfg",
         "bugpoint",
+        "check",
     ] {
         assert_has(
             &scratch.run(&format!("{command} --help")).ok(),

@@ -2,7 +2,7 @@
 
 use crate::support::{PAIR, Run, Scratch, edited};
 
-const COMMANDS: [&str; 10] = [
+const COMMANDS: [&str; 11] = [
     "sroa FILE",
     "sroa FILE --inline",
     "compile -p -D FILE",
@@ -10,6 +10,7 @@ const COMMANDS: [&str; 10] = [
     "pass FILE x86_64 sroa",
     "run FILE",
     "interpret FILE",
+    "check FILE",
     "cat FILE",
     "print-cfg FILE",
     "bugpoint -v FILE x86_64",

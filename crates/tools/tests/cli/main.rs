@@ -1,6 +1,7 @@
 //! Tests of `clif-util`, through its command line.
 
 mod bless;
+mod check;
 mod commands;
 mod explain;
 mod filetests;

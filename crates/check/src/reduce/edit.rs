@@ -1,4 +1,4 @@
-//! Changes that simplify a function and keep it valid, for the model's repairs and the shrinker.
+//! Changes that simplify a function and keep it valid, and need not keep its meaning.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
@@ -7,10 +7,14 @@ use cranelift_codegen::ir::{
     BlockArg, Endianness, Function, Inst, InstBuilder, MemFlagsData, Value,
 };
 
+/// A change at one instruction.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Edit {
+#[non_exhaustive]
+pub enum Edit {
     /// The results become zero. A `try_call` takes its normal edge, and a tail call returns.
     Remove(Inst),
+    /// A branch becomes a return of zeros.
+    Return(Inst),
     /// The argument with this index becomes zero.
     ZeroArgument(Inst, usize),
     /// The first result becomes the argument with this index, which has its type.
@@ -22,14 +26,30 @@ pub(crate) enum Edit {
 }
 
 impl Edit {
-    /// Does nothing if the instruction has been removed.
-    pub fn apply(self, func: &mut Function) {
+    pub(super) fn inst(self) -> Inst {
         let (Self::Remove(inst)
+        | Self::Return(inst)
         | Self::ZeroArgument(inst, _)
         | Self::Bypass(inst, _)
         | Self::TakeEdge(inst, _)
         | Self::PlainFlags(inst)) = self;
-        if func.layout.inst_block(inst).is_none() {
+        inst
+    }
+
+    /// Does nothing if the instruction has been removed, or has a dynamic vector, which has no zero.
+    pub fn apply(self, func: &mut Function) {
+        let (inst, dfg) = (self.inst(), &func.dfg);
+        let values = dfg
+            .inst_values(inst)
+            .chain(dfg.inst_results(inst).iter().copied());
+        let returns = func
+            .signature
+            .returns
+            .iter()
+            .map(|result| result.value_type);
+        let has_dynamic =
+            (values.map(|value| dfg.value_type(value)).chain(returns)).any(Type::is_dynamic_vector);
+        if func.layout.inst_block(inst).is_none() || has_dynamic {
             return;
         }
         let mut pos = FuncCursor::new(func).at_inst(inst);
@@ -40,7 +60,7 @@ impl Edit {
             .len();
         match self {
             Self::Remove(_) if edges > 0 => take_edge(&mut pos, inst, edges - 1),
-            Self::Remove(_) if data.opcode().is_terminator() => {
+            Self::Remove(_) | Self::Return(_) if data.opcode().is_terminator() => {
                 let returns = pos.func.signature.returns.clone();
                 let zeros: Vec<_> = returns
                     .iter()
@@ -49,12 +69,14 @@ impl Edit {
                 pos.ins().return_(&zeros);
                 pos.remove_inst();
             }
+            Self::Return(_) => {}
             Self::Remove(_) => remove(&mut pos, inst, None),
             Self::Bypass(_, index) => {
                 let arg = dfg.inst_args(inst)[index];
                 remove(&mut pos, inst, Some(arg));
             }
-            Self::TakeEdge(_, index) => take_edge(&mut pos, inst, index),
+            Self::TakeEdge(_, index) if index < edges => take_edge(&mut pos, inst, index),
+            Self::TakeEdge(..) => {}
             Self::ZeroArgument(_, index) => {
                 let ty = dfg.value_type(dfg.inst_args(inst)[index]);
                 let zero = constant(&mut pos, ty, 0);
@@ -104,7 +126,7 @@ fn take_edge(pos: &mut FuncCursor, inst: Inst, index: usize) {
 }
 
 /// A constant of any type, from the low bits of `bits`.
-pub(crate) fn constant(pos: &mut FuncCursor, ty: Type, bits: u128) -> Value {
+pub fn constant(pos: &mut FuncCursor, ty: Type, bits: u128) -> Value {
     match ty {
         I8 | I16 | I32 | I64 => {
             let mask = u64::MAX >> (64 - ty.bits());
@@ -140,7 +162,7 @@ pub(crate) fn constant(pos: &mut FuncCursor, ty: Type, bits: u128) -> Value {
 }
 
 /// The instructions of `func`, in the order of its layout.
-pub(crate) fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
+pub fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout
         .blocks()
         .flat_map(|block| func.layout.block_insts(block))

@@ -1,6 +1,6 @@
 //! Changes that make a function shorter and keep its meaning.
 
-use crate::edit::instructions;
+use super::edit::instructions;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, StackSlotData, Value};
@@ -33,7 +33,7 @@ fn used_values(func: &Function) -> HashSet<Value> {
 }
 
 /// Removes unreachable blocks, and arithmetic whose results are unused.
-pub(crate) fn remove_dead_code(func: &mut Function) {
+pub fn remove_dead_code(func: &mut Function) {
     let domtree = DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
     let unreachable: Vec<Block> = func
         .layout
