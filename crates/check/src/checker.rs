@@ -3,9 +3,10 @@
 use crate::machine::{Fault, Layout, Limits, Machine, Program, Site, Stop, Symbols, mix, symbol};
 use crate::report::{Difference, Place, Report};
 use crate::steer::Steering;
-use crate::world::{Constant, ConstantData, Mismatch, Recorder, Replayer, Tape};
+use crate::world::{Constant, Facts, Mismatch, Recorder, Replayer, Tape};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::Summary;
 use fastrand::Rng;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -14,6 +15,9 @@ use std::sync::Arc;
 
 /// The deepest nest of calls that is executed.
 const MAX_DEPTH: usize = 40;
+
+/// The longest run, at an effort of 1.
+const MAX_STEPS: u64 = 1 << 20;
 
 /// What a run costs beside its steps, in steps.
 const RUN_COST: u64 = 100;
@@ -34,6 +38,8 @@ pub struct Options {
     pub exports: Option<BTreeSet<String>>,
     /// The read-only data, by symbol.
     pub constants: BTreeMap<String, Constant>,
+    /// What callees that are not defined do with pointers, by symbol, as the pass was told.
+    pub summaries: BTreeMap<String, Summary>,
 }
 
 impl Default for Options {
@@ -44,6 +50,7 @@ impl Default for Options {
             rewritten_apart: false,
             exports: None,
             constants: BTreeMap::new(),
+            summaries: BTreeMap::new(),
         }
     }
 }
@@ -54,7 +61,7 @@ pub struct Checker<'a> {
     after: Program<'a>,
     /// The index after of each function before.
     partners: Vec<Option<usize>>,
-    constants: ConstantData,
+    facts: Facts,
     options: &'a Options,
 }
 
@@ -68,7 +75,7 @@ impl<'a> Checker<'a> {
         options: &'a Options,
     ) -> Self {
         let mut symbols = Symbols::new(Layout::of(isa), before.iter().chain(after));
-        let constants = ConstantData::link(&options.constants, &mut symbols);
+        let facts = Facts::link(&options.constants, &options.summaries, before, &mut symbols);
         let symbols = Arc::new(symbols);
         let mut namesakes = FxHashMap::<_, Vec<usize>>::default();
         for (index, func) in after.iter().enumerate().rev() {
@@ -79,7 +86,7 @@ impl<'a> Checker<'a> {
             partners: before.iter().map(partner).collect(),
             before: Program::new(before, symbols.clone()),
             after: Program::new(after, symbols),
-            constants,
+            facts,
             options,
         }
     }
@@ -140,22 +147,25 @@ impl<'a> Checker<'a> {
         let seed = (name.bytes()).fold(self.options.seed, |seed, byte| mix(seed ^ u64::from(byte)));
         let mut rng = Rng::with_seed(seed);
         let tape = Tape::new(self.before.symbols.layout, rng.fork());
-        let mut recorder = Recorder::new(&self.before, &self.constants, tape);
+        let mut recorder = Recorder::new(&self.before, &self.facts, tape);
         let mut steering = Steering::new(index, rng.fork());
         let mut first = Machine::new(&self.before, true);
         let mut second = Machine::new(&self.after, false);
 
         let size = func.dfg.num_insts() as u64;
         let scale = |count: u64| (count as f64 * self.options.effort) as u64;
-        let (budget, enough_runs) = (scale(100_000 + 1500 * size), scale(48));
-        let (mut spent, mut runs, mut prefix) = (0, 0, input.to_vec());
+        let (mut budget, enough_runs) = (scale(100_000 + 1500 * size), scale(48));
+        let mut limits = Limits {
+            // An input that has failed before may have taken long.
+            steps: if input.is_empty() {
+                3000 + 4 * size
+            } else {
+                MAX_STEPS
+            },
+            depth: MAX_DEPTH,
+        };
+        let (mut spent, mut prefix) = (0, input.to_vec());
         loop {
-            // A function that needs long runs gets a few, once short ones have led nowhere.
-            let is_stuck = report.runs.whole == 0 && report.runs.endless % 8 == 7;
-            let limits = Limits {
-                steps: (3000 + 4 * size) * if is_stuck || runs == 0 { 16 } else { 1 },
-                depth: MAX_DEPTH,
-            };
             first.reset(limits, 0);
             let stop =
                 (recorder.run(&mut first, index, prefix, self.options.rewritten_apart)).err();
@@ -170,7 +180,21 @@ impl<'a> Checker<'a> {
             }
 
             spent += RUN_COST + first.steps.min(limits.steps) + recorder.tape.position as u64 / 2;
-            runs += 1;
+            if stop.is_none() && report.runs.whole == 1 {
+                budget = budget.max(spent + scale(12 * first.steps));
+            }
+            if limits.steps == MAX_STEPS && !input.is_empty() {
+                limits.steps = 3000 + 4 * size + first.steps.min(scale(MAX_STEPS));
+            }
+            // A function that needs long runs gets them, once short ones have led nowhere.
+            let is_stuck = report.runs.whole == 0 && matches!(stop, Some(Stop::Limit));
+            if is_stuck
+                && report.runs.endless.is_multiple_of(3)
+                && limits.steps < scale(MAX_STEPS) / 4
+            {
+                limits.steps *= 4;
+                budget = budget.max(spent + 3 * limits.steps);
+            }
             let is_covered = recorder.coverage.edges[index]
                 .iter()
                 .all(|edge| edge.is_reached);
@@ -197,8 +221,7 @@ impl<'a> Checker<'a> {
         second.reset(limits, mix(first.steps ^ recorder.tape.rng.get_seed()));
         let (trace, symbols) = (&recorder.trace, &self.before.symbols);
         let hides_callees = recorder.hides_callees;
-        Replayer::new(trace, &first.stack, &self.constants, symbols, hides_callees)
-            .run(second, partner)
+        Replayer::new(trace, &first.stack, &self.facts, symbols, hides_callees).run(second, partner)
     }
 
     /// Counts what the run went through before its last event that is compared.

@@ -84,6 +84,7 @@ pub mod calls {
     pub use crate::analysis::survey::{Argument, CallSite, CallSites, Profile};
     pub use crate::inliner::Inliner;
     pub use crate::ir::constant::{Constant, fold_inst, taken_edge};
+    pub use crate::ir::leaves::Leaf;
     pub use crate::ir::libc::{exposes_returns_twice, returns_twice};
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::target::copies_struct_arguments;

@@ -72,7 +72,8 @@ impl Stack {
     pub fn allocate(&mut self, size: u32, align: u32, slot: Option<StackSlot>) -> Option<u64> {
         let (region, shift) = self.layout.stack();
         let align = align.clamp(self.layout.word() as u32, MAX_ALIGN);
-        let margin = 1 << (shift - 2);
+        // With bits set all over, as a real address has.
+        let margin = 0x6a5a_5a5a_5a5a_5a5a >> (64 - shift) & !31;
         let start =
             region.start + ((self.owners.len() as u64) << shift) + margin + u64::from(align);
         let end = start + u64::from(size) + margin;

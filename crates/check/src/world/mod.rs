@@ -7,17 +7,17 @@
 //! So the two need not have the same slots. An unknown callee works on the slots of the first
 //! program that it can reach, and the pointers that it gets say where each lies in the second.
 
-mod constants;
 mod coverage;
+mod facts;
 mod lines;
 mod record;
 mod replay;
 mod tape;
 mod trace;
 
-pub(crate) use constants::ConstantData;
-pub use constants::{Constant, Pointer};
 pub(crate) use coverage::{Comparison, Coverage, Visit};
+pub(crate) use facts::Facts;
+pub use facts::{Constant, Pointer};
 pub(crate) use record::Recorder;
 pub(crate) use replay::{Mismatch, Replayer};
 pub(crate) use tape::Tape;

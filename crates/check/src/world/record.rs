@@ -1,14 +1,17 @@
 //! The world as the first program finds it.
 
-use super::constants::ConstantData;
 use super::coverage::Coverage;
+use super::facts::Facts;
 use super::lines::{Bytes, LINE, Lines, all};
 use super::tape::Tape;
-use super::trace::{Event, Kind, Reply, Trace, cells_of, in_order, marked_words, merge};
+use super::trace::{
+    Base, Event, Kind, Patch, Reply, Trace, cells_of, in_order, marked_words, merge,
+};
 use crate::machine::{
     Access, Branch, Call, Cell, Exit, Fault, Layout, Machine, Origin, Program, Site, Stack, Stop,
     Val, Values, World, mix,
 };
+use cranelift_sroa::PointerUse;
 use std::ops::Range;
 
 /// The call with this number does not return.
@@ -29,7 +32,7 @@ pub struct Recorder<'a> {
     /// A callee has returned a pointer to a slot, which the program did not expect.
     pub has_misled: bool,
     program: &'a Program<'a>,
-    constants: &'a ConstantData,
+    facts: &'a Facts,
     layout: Layout,
     memory: Lines,
     written: Vec<Range<u64>>,
@@ -44,8 +47,14 @@ fn asker(site: Site, detail: usize) -> u32 {
     mix(mix((site.function as u64) << 32 | u64::from(site.inst.as_u32())) ^ detail as u64) as u32
 }
 
+/// The part of `range`, which counts from `offset`, that lies in the first `len` bytes of an object.
+fn clip(range: &Range<i64>, offset: i64, len: usize) -> Range<usize> {
+    let clip = |end: i64| end.saturating_add(offset).clamp(0, len as i64) as usize;
+    clip(range.start).min(clip(range.end))..clip(range.end)
+}
+
 impl<'a> Recorder<'a> {
-    pub fn new(program: &'a Program<'a>, constants: &'a ConstantData, tape: Tape) -> Self {
+    pub fn new(program: &'a Program<'a>, facts: &'a Facts, tape: Tape) -> Self {
         Self {
             tape,
             coverage: Coverage::new(program.functions.len()),
@@ -53,7 +62,7 @@ impl<'a> Recorder<'a> {
             hides_callees: false,
             has_misled: false,
             program,
-            constants,
+            facts,
             layout: program.symbols.layout,
             memory: Lines::default(),
             written: Vec::new(),
@@ -165,11 +174,40 @@ impl<'a> Recorder<'a> {
         self.escaped
             .retain(|&(object, _)| stack.objects[object].is_live);
         let mut given = Vec::new();
-        for value in event.values.iter().filter(|value| value.marks != 0) {
-            given.extend(self.escape(stack, &cells_of(value, self.layout)));
+        let facts = self.facts;
+        let summary = match event.kind {
+            Kind::Call(callee) => facts.summaries.get(&callee),
+            _ => None,
+        };
+        let mut writable = Vec::new();
+        for (index, value) in event.values.iter().enumerate() {
+            let pointer_use = summary.and_then(|summary| summary.params.get(index));
+            match (pointer_use, stack.pointee(value)) {
+                (Some(PointerUse::Borrowed { reads, writes }), Some((object, address))) => {
+                    let offset = stack.objects[object].offset(address);
+                    let (base, contents) = (Base::Argument(index), stack.contents(object));
+                    let known = contents
+                        .iter()
+                        .rposition(|cell| cell.unknown != u8::MAX || cell.mark != 0);
+                    let read = clip(reads, offset, known.map_or(0, |last| last + 1));
+                    event.lent.push(Patch {
+                        base,
+                        offset: read.start as i64 - offset,
+                        cells: contents[read].to_vec(),
+                    });
+                    let written = clip(writes, offset, stack.objects[object].size as usize);
+                    writable.push((base, address, written.start as i64 - offset, written.len()));
+                }
+                _ if value.marks == 0 => {}
+                _ => given.extend(self.escape(stack, &cells_of(value, self.layout))),
+            }
         }
         event.written = self.take_written();
-        for cells in event.bytes.iter().chain(event.written.iter().map(|w| &w.1)) {
+        let lent = event.lent.iter().map(|patch| &patch.cells);
+        for cells in lent
+            .chain(&event.bytes)
+            .chain(event.written.iter().map(|w| &w.1))
+        {
             self.escape(stack, cells);
         }
         while let Some(&(object, _)) = self.escaped.get(event.reachable.len()) {
@@ -181,6 +219,12 @@ impl<'a> Recorder<'a> {
         let mut exit = Err(Stop::Limit);
         if self.trace.events.len() + 1 < MAX_EVENTS {
             event.reply = self.meddle(stack, event.site, &given);
+            for (base, address, offset, len) in writable {
+                let len = len.min(REACH as usize);
+                let patches =
+                    self.scribble(stack, asker(event.site, 0), base, address, offset, len);
+                event.reply.writes.extend(patches);
+            }
             exit = end(self, stack);
             event.reply.exit = exit.clone().ok();
         }
@@ -226,31 +270,47 @@ impl<'a> Recorder<'a> {
                 0 => (size - 1) / 8 * self.tape.choose(256) as u64 / 255 * 8,
                 _ => pointer.saturating_sub(start).min(size),
             };
-            let Some(old) = stack.cells(start + from, (size - from).min(REACH) as usize) else {
-                continue;
-            };
-            // Most callees fill in a result, and leave alone what they were told.
-            let overwrites = self.tape.choose(4) < self.malice.max(1);
-            let is_blank = |cell: &Cell| overwrites || cell.unknown != 0 && cell.mark == 0;
-            if !old.iter().any(is_blank) {
-                continue;
-            }
-            let new = self.make_up(
-                asker(site, position.map_or(0, |p| p + 1) << 8),
-                old.len(),
-                false,
-            );
-            let mut offset = 0;
-            for run in old.to_vec().chunk_by(|a, b| is_blank(a) == is_blank(b)) {
-                if is_blank(&run[0]) {
-                    let (at, cells) = (from + offset as u64, &new[offset..][..run.len()]);
-                    stack.write(start + at, cells);
-                    reply.writes.push((object, at, cells.to_vec()));
-                }
-                offset += run.len();
-            }
+            let asker = asker(site, position.map_or(0, |position| position + 1) << 8);
+            let (base, len) = (Base::Object(object), (size - from).min(REACH) as usize);
+            (reply.writes).extend(self.scribble(stack, asker, base, start, from as i64, len));
         }
         reply
+    }
+
+    /// Writes to `len` bytes at `offset` from `base`, which lies at `address`.
+    fn scribble(
+        &mut self,
+        stack: &mut Stack,
+        asker: u32,
+        base: Base,
+        address: u64,
+        mut offset: i64,
+        len: usize,
+    ) -> Vec<Patch> {
+        // Most callees fill in a result, and leave alone what they were told.
+        let overwrites = self.tape.choose(4) < self.malice.max(1);
+        let is_blank = |cell: &Cell| overwrites || cell.unknown != 0 && cell.mark == 0;
+        let old = stack.cells(address.wrapping_add_signed(offset), len);
+        let Some(old) = old
+            .filter(|old| old.iter().any(is_blank))
+            .map(|old| old.to_vec())
+        else {
+            return Vec::new();
+        };
+        let (mut new, mut patches) = (self.make_up(asker, len, false), Vec::new());
+        for run in old.chunk_by(|a, b| is_blank(a) == is_blank(b)) {
+            let cells: Vec<Cell> = new.drain(..run.len()).collect();
+            if is_blank(&run[0]) {
+                stack.write(address.wrapping_add_signed(offset), &cells);
+                patches.push(Patch {
+                    base,
+                    offset,
+                    cells,
+                });
+            }
+            offset += run.len() as i64;
+        }
+        patches
     }
 
     fn make_up_exit(&mut self, stack: &Stack, call: &Call) -> Result<Exit, Stop> {
@@ -282,7 +342,7 @@ impl<'a> Recorder<'a> {
     fn begin(&mut self, access: &Access, stored: &[Cell]) -> Result<(), Stop> {
         if let Some(code) = access.flags.and_then(|flags| flags.trap_code())
             && self.may_trap
-            && ([&self.memory, &self.trace.frozen, &self.constants.0].iter())
+            && ([&self.memory, &self.trace.frozen, &self.facts.constants].iter())
                 .all(|lines| lines.missing(access.address, access.len) == all(access.len))
             && self.tape.choose(4) == 0
         {
@@ -303,7 +363,7 @@ impl<'a> Recorder<'a> {
     fn fetch(&mut self, access: &Access, cells: &mut [Cell]) -> Result<(), Stop> {
         for (chunk, address) in cells.chunks_mut(LINE).zip((access.address..).step_by(LINE)) {
             let absent = self.memory.read(address, chunk, all(chunk.len()));
-            let absent = self.constants.0.read(address, chunk, absent);
+            let absent = self.facts.constants.read(address, chunk, absent);
             if absent != 0 {
                 self.tape.note_pointer(access.origin);
                 let blank = self.trace.frozen.read(address, chunk, absent);
@@ -352,7 +412,7 @@ impl World for Recorder<'_> {
         for (chunk, address) in cells.chunks(LINE).zip((access.address..).step_by(LINE)) {
             let absent = self.memory.write(address, chunk, all(chunk.len()));
             if absent != 0 {
-                if self.constants.0.missing(address, chunk.len()) != all(chunk.len()) {
+                if self.facts.constants.missing(address, chunk.len()) != all(chunk.len()) {
                     return Err(Fault::BadAddress.into());
                 }
                 self.tape.note_pointer(access.origin);

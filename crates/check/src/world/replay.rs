@@ -1,11 +1,9 @@
 //! The world as the second program finds it.
 
-use super::constants::ConstantData;
+use super::facts::Facts;
 use super::lines::{Bytes, LINE, Lines, all};
-use super::trace::{Event, Kind, Trace, cells_of, in_order, marked_words, merge};
-use crate::machine::{
-    Access, Call, Cell, Exit, Machine, Site, Stack, Stop, Symbols, Val, Values, World,
-};
+use super::trace::{Base, Event, Kind, Patch, Trace, cells_of, in_order, marked_words, merge};
+use crate::machine::{Access, Call, Cell, Exit, Machine, Site, Stack, Stop, Symbols, Val, World};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -22,7 +20,7 @@ pub struct Replayer<'a> {
     trace: &'a Trace,
     /// That of the first program, at its end.
     first: &'a Stack,
-    constants: &'a ConstantData,
+    facts: &'a Facts,
     symbols: &'a Symbols,
     hides_callees: bool,
     /// The index of the next event.
@@ -40,14 +38,14 @@ impl<'a> Replayer<'a> {
     pub fn new(
         trace: &'a Trace,
         first: &'a Stack,
-        constants: &'a ConstantData,
+        facts: &'a Facts,
         symbols: &'a Symbols,
         hides_callees: bool,
     ) -> Self {
         Self {
             trace,
             first,
-            constants,
+            facts,
             symbols,
             hides_callees,
             next: 0,
@@ -129,6 +127,7 @@ impl<'a> Replayer<'a> {
     ) -> Result<&'a Event, String> {
         let event = self.next_event(kind)?;
         let compared = (self.compare_operands(event, values, structs))
+            .and_then(|()| self.compare_lent(stack, event, values))
             .and_then(|()| self.compare_outside(event))
             .and_then(|()| self.compare_slots(stack, event));
         compared.map_err(|detail| format!("{}, but {detail}", self.describe(kind)))?;
@@ -168,6 +167,42 @@ impl<'a> Replayer<'a> {
         Ok(())
     }
 
+    fn locate(&self, patch: &Patch, args: &[Val]) -> u64 {
+        let base = match patch.base {
+            Base::Object(object) => self.places[&object],
+            Base::Argument(index) => args[index].bits as u64,
+        };
+        (self.first.layout).wrap(base.wrapping_add_signed(patch.offset))
+    }
+
+    /// What is only read may as well be read where it was copied from.
+    fn compare_lent(
+        &mut self,
+        stack: &mut Stack,
+        event: &Event,
+        args: &[Val],
+    ) -> Result<(), String> {
+        for patch in event.lent.iter().filter(|patch| !patch.cells.is_empty()) {
+            let (start, len) = (self.locate(patch, args), patch.cells.len());
+            let new = match stack.cells(start, len) {
+                Some(cells) => cells.to_vec(),
+                None => self.outside(start, len),
+            };
+            let name =
+                |offset| format!("byte {} from a lent pointer", patch.offset + offset as i64);
+            self.compare_cells(event, &patch.cells, &new, name)?;
+        }
+        Ok(())
+    }
+
+    fn outside(&self, start: u64, len: usize) -> Vec<Cell> {
+        let mut cells = vec![Cell::UNKNOWN; len];
+        for (chunk, offset) in cells.chunks_mut(LINE).zip((0..).step_by(LINE)) {
+            self.fetch(start.wrapping_add(offset), chunk);
+        }
+        cells
+    }
+
     fn compare_outside(&mut self, event: &Event) -> Result<(), String> {
         merge(&mut self.written);
         for range in std::mem::take(&mut self.written) {
@@ -180,10 +215,7 @@ impl<'a> Replayer<'a> {
             }
         }
         for (start, old) in &event.written {
-            let mut new = vec![Cell::UNKNOWN; old.len()];
-            for (chunk, address) in new.chunks_mut(LINE).zip((*start..).step_by(LINE)) {
-                self.fetch(address, chunk);
-            }
+            let new = self.outside(*start, old.len());
             let place = self.place(*start);
             let name = |offset| format!("byte {offset} from {place} in outside memory");
             self.compare_cells(event, old, &new, name)?;
@@ -251,7 +283,7 @@ impl<'a> Replayer<'a> {
     }
 
     /// Does what the other code did at this event.
-    fn reply(&mut self, stack: &mut Stack, event: &Event) -> Result<Exit, Stop> {
+    fn reply(&mut self, stack: &mut Stack, event: &Event, args: &[Val]) -> Result<Exit, Stop> {
         let mut exit = event.reply.exit.clone().ok_or(Stop::Halt)?;
         if event.reply.starts_epoch {
             self.memory.clear();
@@ -260,15 +292,22 @@ impl<'a> Replayer<'a> {
             let epochs = &self.trace.epochs[self.epoch - 1..=self.epoch];
             let lines = epochs.iter().flat_map(Lines::starts);
             let changed = lines.filter(|&line| {
-                let fixed = [&self.trace.frozen, &self.constants.0];
+                let fixed = [&self.trace.frozen, &self.facts.constants];
                 fixed
                     .iter()
                     .all(|lines| lines.missing(line, LINE) == all(LINE))
             });
             stack.writes.extend(changed.map(|line| (line, LINE as u32)));
         }
-        for (object, offset, cells) in &event.reply.writes {
-            (stack.write(self.places[object] + offset, cells)).ok_or(Stop::Limit)?;
+        for patch in &event.reply.writes {
+            if stack
+                .write(self.locate(patch, args), &patch.cells)
+                .is_none()
+            {
+                return Err(
+                    self.halt("lets a callee write outside the slot that it is lent".to_owned())
+                );
+            }
         }
         let (Exit::Return(values) | Exit::Throw(_, values)) = &mut exit;
         for value in values {
@@ -283,7 +322,7 @@ impl<'a> Replayer<'a> {
     /// Gives the bytes that the first program has not touched.
     fn fetch(&self, address: u64, cells: &mut [Cell]) -> Bytes {
         let (epoch, frozen) = (&self.trace.epochs[self.epoch], &self.trace.frozen);
-        [&self.memory, epoch, frozen, &self.constants.0]
+        [&self.memory, epoch, frozen, &self.facts.constants]
             .iter()
             .fold(all(cells.len()), |wanted, lines| {
                 lines.read(address, cells, wanted)
@@ -368,7 +407,7 @@ impl World for Replayer<'_> {
     fn call(&mut self, stack: &mut Stack, call: &Call) -> Result<Exit, Stop> {
         let event = self.expect(stack, Kind::Call(call.callee), call.args, call.structs);
         let event = event.map_err(|message| self.halt(message))?;
-        match self.reply(stack, event)? {
+        match self.reply(stack, event, call.args)? {
             Exit::Return(mut results) => {
                 results.resize(call.signature.returns.len(), Val::default());
                 Ok(Exit::Return(results))
@@ -387,8 +426,8 @@ impl World for Replayer<'_> {
     }
 
     fn synchronize(&mut self, stack: &mut Stack, _: Site) -> Result<(), Stop> {
-        let event = self.expect(stack, Kind::Synchronize, &Values::new(), &[]);
+        let event = self.expect(stack, Kind::Synchronize, &[], &[]);
         let event = event.map_err(|message| self.halt(message))?;
-        self.reply(stack, event).map(drop)
+        self.reply(stack, event, &[]).map(drop)
     }
 }

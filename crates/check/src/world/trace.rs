@@ -44,6 +44,8 @@ pub struct Event {
     pub written: Vec<(u64, Vec<Cell>)>,
     /// The objects that the world can reach, each after a pointer to it, and their bytes.
     pub reachable: Vec<(usize, Vec<Cell>)>,
+    /// What the callee may read through the pointers that it only borrows.
+    pub lent: Vec<Patch>,
     pub reply: Reply,
 }
 
@@ -57,6 +59,7 @@ impl Event {
             bytes,
             written: Vec::new(),
             reachable: Vec::new(),
+            lent: Vec::new(),
             reply: Reply::default(),
         }
     }
@@ -109,10 +112,24 @@ impl Kind {
 #[derive(Default)]
 pub struct Reply {
     pub starts_epoch: bool,
-    /// An object, an offset and bytes.
-    pub writes: Vec<(usize, u64, Vec<Cell>)>,
+    pub writes: Vec<Patch>,
     /// `None` if control never comes back.
     pub exit: Option<Exit>,
+}
+
+/// Bytes of a slot, in terms that hold for both programs.
+pub struct Patch {
+    pub base: Base,
+    pub offset: i64,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Base {
+    /// The start of an object that has escaped.
+    Object(usize),
+    /// The argument with this index.
+    Argument(usize),
 }
 
 /// Sorts ranges, and joins those that meet.

@@ -97,6 +97,7 @@ impl Leaf {
         (has_count && fixed.iter().zip(params).all(fits)).then_some(Self(fixed))
     }
 
+    /// What it does with each parameter.
     pub fn summary(self) -> Summary {
         let pointer_use = |&letter: &u8| {
             let (reads, writes) = match letter {
