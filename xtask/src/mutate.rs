@@ -6,10 +6,8 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use cranelift_sroa_check::machine::{mentioned, referent};
 use cranelift_sroa_check::{Checker, Mutation, Report};
-use cranelift_sroa_filetests::validate::{check_options, explain};
-use cranelift_sroa_filetests::{
-    PassOptions, Source, prepare, print_function, replace_file, target,
-};
+use cranelift_sroa_filetests::validate::{Explanation, check_options, rewrite};
+use cranelift_sroa_filetests::{PassOptions, Source, print_function, replace_file, target};
 use fastrand::Rng;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
@@ -151,9 +149,8 @@ impl<'a> Pool<'a> {
     }
 
     fn check(&self, mutant: &Mutant) -> Result<Report> {
-        let mut after = mutant.functions.clone();
-        prepare(&mut after, self.isa, &mutant.passes)?;
-        let mut options = check_options(&mutant.passes);
+        let after = rewrite(&mutant.functions, self.isa, &mutant.passes)?.functions;
+        let mut options = check_options(&mutant.passes, self.isa)?;
         options.effort = self.effort;
         Ok(Checker::new(&mutant.functions, &after, self.isa, &options).check(0))
     }
@@ -163,9 +160,16 @@ impl<'a> Pool<'a> {
         let words = &mutant.passes.words;
         match self.check(&mutant) {
             Ok(report) => {
-                let (passes, options) = (&mutant.passes, check_options(&mutant.passes));
+                let (passes, options) = (&mutant.passes, check_options(&mutant.passes, self.isa)?);
                 let difference = &report.differences[0];
-                Ok(explain(&mutant.functions, self.isa, passes, &options, difference)?.filetest)
+                let explanation = Explanation::of_passes(
+                    &mutant.functions,
+                    self.isa,
+                    passes,
+                    &options,
+                    difference,
+                )?;
+                Ok(explanation.filetest(""))
             }
             Err(error) => {
                 let error = format!("{error:#}").replace('\n', "\n;; ");

@@ -1,16 +1,16 @@
 //! Comparing each function of two programs.
 
 use crate::machine::{Fault, Layout, Limits, Machine, Program, Site, Stop, Symbols, mix, symbol};
+use crate::options::Options;
 use crate::report::{Difference, Place, Report};
 use crate::steer::Steering;
-use crate::world::{Constant, Facts, Mismatch, Recorder, Replayer, Tape};
+use crate::world::{Facts, Mismatch, Recorder, Replayer, Tape};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_sroa::Summary;
 use fastrand::Rng;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// The deepest nest of calls that is executed.
@@ -21,39 +21,6 @@ const MAX_STEPS: u64 = 1 << 20;
 
 /// What a run costs beside its steps, in steps.
 const RUN_COST: u64 = 100;
-
-/// Settings of a check. Start from [`Options::default`] and change fields.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// Decides all inputs.
-    pub seed: u64,
-    /// A factor on the time that each function gets.
-    pub effort: f64,
-    /// Each function was rewritten with no look at the others. Most runs then take every callee
-    /// for unknown, which reaches more code and asks more of the caller.
-    pub rewritten_apart: bool,
-    /// The symbols that can be reached from outside, if not all can. Any other function may be gone
-    /// or have a new signature.
-    pub exports: Option<BTreeSet<String>>,
-    /// The read-only data, by symbol.
-    pub constants: BTreeMap<String, Constant>,
-    /// What callees that are not defined do with pointers, by symbol, as the pass was told.
-    pub summaries: BTreeMap<String, Summary>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            seed: 0,
-            effort: 1.0,
-            rewritten_apart: false,
-            exports: None,
-            constants: BTreeMap::new(),
-            summaries: BTreeMap::new(),
-        }
-    }
-}
 
 /// Compares functions before and after a rewrite.
 pub struct Checker<'a> {
@@ -75,7 +42,7 @@ impl<'a> Checker<'a> {
         options: &'a Options,
     ) -> Self {
         let mut symbols = Symbols::new(Layout::of(isa), before.iter().chain(after));
-        let facts = Facts::link(&options.constants, &options.summaries, before, &mut symbols);
+        let facts = Facts::link(options, before, &mut symbols);
         let symbols = Arc::new(symbols);
         let mut namesakes = FxHashMap::<_, Vec<usize>>::default();
         for (index, func) in after.iter().enumerate().rev() {

@@ -1,7 +1,8 @@
 //! From a difference to the pass that makes it, and to small functions that show it.
 
-use crate::checker::{Checker, Options};
+use crate::checker::Checker;
 use crate::machine::{mentioned, referent};
+use crate::options::Options;
 use crate::panic::catch_panic;
 use crate::reduce::reduce;
 use crate::report::Difference;

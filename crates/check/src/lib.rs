@@ -44,15 +44,16 @@ mod checker;
 mod diagnose;
 pub mod machine;
 mod mutate;
+mod options;
 mod panic;
 pub mod reduce;
 mod report;
 mod steer;
 mod world;
 
-pub use checker::{Checker, Options};
+pub use checker::Checker;
 pub use diagnose::{Diagnoser, Rewritten, with_callees};
 pub use mutate::Mutation;
+pub use options::{Constant, Options, Pointer};
 pub use panic::catch_panic;
 pub use report::{Difference, Place, Report, Runs};
-pub use world::{Constant, Pointer};

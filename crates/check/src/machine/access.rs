@@ -5,7 +5,9 @@ use super::code::Memory;
 use super::state::Machine;
 use super::value::{Cell, Val, mask, mix};
 use super::world::{Access, Fault, Stop, World};
-use cranelift_codegen::ir::{AtomicRmwOp, Opcode};
+use cranelift_codegen::ir::{
+    ArgumentPurpose, AtomicRmwOp, Endianness, Function, GlobalValueData, Opcode, TrapCode,
+};
 
 impl Machine<'_> {
     /// An access without flags through `pointer`, which is the operand at `index`.
@@ -145,12 +147,7 @@ impl Machine<'_> {
                 self.readonly.push(load);
             }
         }
-        let mut value = Val::gather(cells);
-        if value.unknown != 0 && !self.stack.tracks {
-            let noise = |index| mix(self.noise ^ access.address.wrapping_add(index)) as u8;
-            let noise = u128::from_le_bytes(std::array::from_fn(|index| noise(index as u64)));
-            value = Val::known(value.bits & !value.unknown | noise & value.unknown);
-        }
+        let mut value = self.value_of(cells, &access);
         if memory.is_big_endian {
             value = value.swap_bytes(memory.stored.lane_type().bytes() as usize);
         }
@@ -158,6 +155,17 @@ impl Machine<'_> {
             true => value,
             false => widen(&value, memory),
         })
+    }
+
+    #[inline]
+    fn value_of(&self, cells: &[Cell], access: &Access) -> Val {
+        let mut value = Val::gather(cells);
+        if value.unknown != 0 && !self.stack.tracks {
+            let noise = |index| mix(self.noise ^ access.address.wrapping_add(index)) as u8;
+            let noise = u128::from_le_bytes(std::array::from_fn(|index| noise(index as u64)));
+            value = Val::known(value.bits & !value.unknown | noise & value.unknown);
+        }
+        value
     }
 
     pub(super) fn store(
@@ -247,6 +255,41 @@ impl Machine<'_> {
         match self.locate_operand(memory) {
             Ok(access) if !self.stack.is_in_region(access.address) => world.speculate(&access),
             _ => Ok(()),
+        }
+    }
+
+    /// The prologue loads the stack limit. The stack pointer counts as the middle of the address
+    /// space.
+    pub(super) fn check_stack_limit(
+        &mut self,
+        world: &mut impl World,
+        func: &Function,
+    ) -> Result<(), Stop> {
+        let mut offsets = Vec::new();
+        let mut next = func.stack_limit;
+        while let Some(&GlobalValueData::Load { base, offset, .. }) =
+            next.map(|global| &func.global_values[global])
+        {
+            offsets.push(offset.into());
+            next = Some(base);
+        }
+        let context = (!offsets.is_empty()).then(|| func.special_param(ArgumentPurpose::VMContext));
+        let Some(context) = context.flatten() else {
+            return Ok(());
+        };
+        let (mut value, layout) = (*self.get(context), self.stack.layout);
+        for offset in offsets.into_iter().rev() {
+            let access = self.locate(&value, 0, offset, layout.word())?;
+            let cells = &mut [Cell::UNKNOWN; 8][..access.len];
+            self.read(world, &access, cells)?;
+            value = self.value_of(cells, &access);
+            if layout.order == Endianness::Big {
+                value = value.swap_bytes(access.len);
+            }
+        }
+        match self.number(world, &value, 0)? >> (layout.pointer_bits - 1) {
+            0 => Ok(()),
+            _ => Err(Stop::Trap(TrapCode::STACK_OVERFLOW)),
         }
     }
 

@@ -58,6 +58,9 @@ impl Machine<'_> {
         }
         let mut args = Values::from_slice(args);
         let structs = self.read_struct_arguments(world, signature, &args)?;
+        if call.is_tail {
+            self.free_slots();
+        }
         let (positions, structs): (Vec<_>, Vec<_>) = structs.into_iter().unzip();
         for position in positions {
             args[position] = Val::default();
@@ -65,12 +68,19 @@ impl Machine<'_> {
         let call = Call {
             site: self.site,
             callee,
+            is_indirect: matches!(call.callee, Callee::Indirect(_)),
             signature,
             args: &args,
             structs: &structs,
             tags: self.tags,
         };
         world.call(&mut self.stack, &call).map(Dispatch::Done)
+    }
+
+    pub(super) fn free_slots(&mut self) {
+        for &address in self.slots[self.frame.slots..].iter().filter(|&&a| a != 0) {
+            self.stack.free(address);
+        }
     }
 
     /// Copies the struct arguments of the function at `index`, which then owns the copies.

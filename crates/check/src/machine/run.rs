@@ -30,14 +30,19 @@ enum Next {
 }
 
 impl<'a> Machine<'a> {
-    /// Calls the function at `index`. Its struct arguments are not copied.
+    /// Calls the function at `index`. Its struct arguments are its own already.
     pub fn run(
         &mut self,
         world: &mut impl World,
         index: usize,
         args: Values,
     ) -> Result<Exit, Stop> {
-        self.activate(world, index, args, Vec::new())
+        let params = self.program.functions[index].signature.params.iter();
+        let structs = params
+            .zip(&args)
+            .filter(|(param, _)| self.stack.layout.copied_size(param).is_some());
+        let copies = structs.map(|(_, arg)| arg.bits as u64).collect();
+        self.activate(world, index, args, copies)
     }
 
     fn activate(
@@ -58,6 +63,7 @@ impl<'a> Machine<'a> {
                 registers: outer.registers_end,
                 registers_end: outer.registers_end + func.dfg.num_values(),
                 slots: self.slots.len(),
+                copies: self.copies.len(),
                 readonly: self.readonly.len(),
                 writes: self.stack.writes.len(),
             };
@@ -69,27 +75,26 @@ impl<'a> Machine<'a> {
             for (&param, arg) in func.dfg.block_params(entry).iter().zip(args) {
                 self.set(param, arg);
             }
+            self.copies.append(&mut copies);
             self.forget_regions();
             world.enter(index, self.site);
             self.site.function = index;
 
-            let leave = self.execute(world, self.program.code(index));
+            self.site.inst = func.layout.first_inst(entry).ok_or(Fault::Unsupported)?;
+            let leave = (self.check_stack_limit(world, func))
+                .and_then(|()| self.execute(world, self.program.code(index)));
             let leave = self.check_readonly(world).and(leave);
             let leave = leave.inspect_err(|_| self.frame = outer)?;
             self.free_slots();
             self.slots.truncate(self.frame.slots);
-            copies.into_iter().for_each(|copy| self.stack.free(copy));
+            for copy in self.copies.drain(self.frame.copies..) {
+                self.stack.free(copy);
+            }
             self.frame = outer;
             match leave {
                 Leave::Exit(exit) => return Ok(exit),
                 Leave::Tail(callee, passed, own) => (index, args, copies) = (callee, passed, own),
             }
-        }
-    }
-
-    fn free_slots(&mut self) {
-        for &address in self.slots[self.frame.slots..].iter().filter(|&&a| a != 0) {
-            self.stack.free(address);
         }
     }
 
@@ -198,8 +203,12 @@ impl<'a> Machine<'a> {
         if let Some(handlers) = &call.handlers {
             self.tags = Some(&handlers.tags);
         }
-        if call.is_tail {
-            self.free_slots();
+        // A tail call writes its arguments over the function's own.
+        for copy in self.copies[self.frame.copies..]
+            .iter()
+            .filter(|_| call.is_tail)
+        {
+            self.stack.free(*copy);
         }
         let begun = self.dispatch(world, call, &args).and_then(|dispatch| {
             let copies = match dispatch {

@@ -35,6 +35,8 @@ pub struct Machine<'a> {
     pub(super) registers: Vec<Val>,
     /// The address of each slot of each frame, or zero until it is taken.
     pub(super) slots: Vec<u64>,
+    /// The addresses of the struct arguments of all frames.
+    pub(super) copies: Vec<u64>,
     /// The `readonly` loads of all frames, with their addresses and lengths.
     pub(super) readonly: Vec<(Site, u64, u32)>,
     /// The alias region of each byte that was accessed since the last call or sequence point, and
@@ -52,6 +54,7 @@ pub(super) struct Frame {
     pub registers: usize,
     pub registers_end: usize,
     pub slots: usize,
+    pub copies: usize,
     pub readonly: usize,
     pub writes: usize,
 }
@@ -73,6 +76,7 @@ impl<'a> Machine<'a> {
             frame: Frame::default(),
             registers: Vec::new(),
             slots: Vec::new(),
+            copies: Vec::new(),
             readonly: Vec::new(),
             regions: FxHashMap::default(),
             tags: None,
@@ -85,6 +89,7 @@ impl<'a> Machine<'a> {
     pub fn reset(&mut self, limits: Limits, noise: u64) {
         self.stack.clear();
         self.slots.clear();
+        self.copies.clear();
         self.readonly.clear();
         self.regions.clear();
         (self.steps, self.limits, self.noise) = (0, limits, noise);

@@ -124,6 +124,8 @@ pub struct Call<'a> {
     pub site: Site,
     /// The address of the callee.
     pub callee: u64,
+    /// Whether that is an operand.
+    pub is_indirect: bool,
     /// As the caller has it.
     pub signature: &'a Signature,
     /// Zero for a struct argument that the call copies.

@@ -1,50 +1,27 @@
 //! What is known of the world: read-only data, and what some callees do with pointers.
 
 use super::lines::{LINE, Lines, all};
-use crate::machine::{Cell, Symbols, imported_symbol, symbol};
+use crate::machine::{Call, Cell, Symbols, imported_symbol, symbol};
+use crate::options::{Constant, Options};
 use cranelift_codegen::ir::{Endianness, Function, Type};
 use cranelift_sroa::calls::Leaf;
 use cranelift_sroa::{Callee, Summary};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// The contents of a data symbol that nothing writes.
-#[derive(Clone, Debug, Default)]
-pub struct Constant {
-    /// Its bytes.
-    pub bytes: Vec<u8>,
-    /// The addresses that the linker writes over them.
-    pub pointers: Vec<Pointer>,
-}
-
-/// An address in a [`Constant`].
-#[derive(Clone, Debug)]
-pub struct Pointer {
-    /// Where it lies.
-    pub offset: usize,
-    /// What it points into.
-    pub symbol: String,
-    /// How far.
-    pub addend: i64,
-}
-
 /// The facts, by address.
 pub(crate) struct Facts {
     pub constants: Lines,
-    pub summaries: FxHashMap<u64, Summary>,
+    summaries: FxHashMap<u64, Summary>,
+    by_signature: BTreeMap<String, Summary>,
 }
 
 impl Facts {
     /// The functions of the C library that `functions` call are summarised as the pass has them.
-    pub fn link(
-        constants: &BTreeMap<String, Constant>,
-        declared: &BTreeMap<String, Summary>,
-        functions: &[Function],
-        symbols: &mut Symbols,
-    ) -> Self {
+    pub fn link(options: &Options, functions: &[Function], symbols: &mut Symbols) -> Self {
         let pointer =
             Type::int(symbols.layout.pointer_bits as u16).expect("a pointer is an integer");
-        let mut summaries = FxHashMap::default();
+        let mut summaries = FxHashMap::from_iter(options.summaries_by_address.clone());
         for func in functions {
             for (callee, data) in &func.dfg.ext_funcs {
                 if let Some(leaf) = Leaf::of(func, callee, Callee::default(), pointer) {
@@ -56,13 +33,21 @@ impl Facts {
         for func in functions {
             summaries.remove(&symbols.address(&symbol(&func.name)));
         }
-        for (name, summary) in declared {
+        for (name, summary) in &options.summaries {
             summaries.insert(symbols.add(name.clone()), summary.clone());
         }
         Self {
-            constants: Self::lay_out(constants, symbols),
+            constants: Self::lay_out(&options.constants, symbols),
+            by_signature: options.summaries_by_signature.clone(),
             summaries,
         }
+    }
+
+    pub fn summary(&self, call: &Call) -> Option<&Summary> {
+        self.summaries.get(&call.callee).or_else(|| {
+            let applies = call.is_indirect && !self.by_signature.is_empty();
+            applies.then(|| self.by_signature.get(&call.signature.to_string()))?
+        })
     }
 
     fn lay_out(constants: &BTreeMap<String, Constant>, symbols: &mut Symbols) -> Lines {

@@ -17,7 +17,6 @@ mod trace;
 
 pub(crate) use coverage::{Comparison, Coverage, Visit};
 pub(crate) use facts::Facts;
-pub use facts::{Constant, Pointer};
 pub(crate) use record::Recorder;
 pub(crate) use replay::{Mismatch, Replayer};
 pub(crate) use tape::Tape;

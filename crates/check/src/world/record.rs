@@ -11,7 +11,7 @@ use crate::machine::{
     Access, Branch, Call, Cell, Exit, Fault, Layout, Machine, Origin, Program, Site, Stack, Stop,
     Val, Values, World, mix,
 };
-use cranelift_sroa::PointerUse;
+use cranelift_sroa::{PointerUse, Summary};
 use std::ops::Range;
 
 /// The call with this number does not return.
@@ -169,16 +169,12 @@ impl<'a> Recorder<'a> {
         &mut self,
         stack: &mut Stack,
         mut event: Event,
+        summary: Option<&Summary>,
         end: impl FnOnce(&mut Self, &Stack) -> Result<Exit, Stop>,
     ) -> Result<Exit, Stop> {
         self.escaped
             .retain(|&(object, _)| stack.objects[object].is_live);
         let mut given = Vec::new();
-        let facts = self.facts;
-        let summary = match event.kind {
-            Kind::Call(callee) => facts.summaries.get(&callee),
-            _ => None,
-        };
         let mut writable = Vec::new();
         for (index, value) in event.values.iter().enumerate() {
             let pointer_use = summary.and_then(|summary| summary.params.get(index));
@@ -372,10 +368,13 @@ impl<'a> Recorder<'a> {
                 self.epoch().write(address, chunk, absent);
             }
         }
-        match access.flags.is_some_and(|flags| flags.readonly()) {
-            true => self.freeze(access.address, cells),
-            false => Ok(()),
+        let Some(flags) = access.flags.filter(|flags| flags.readonly()) else {
+            return Ok(());
+        };
+        if flags.can_move() {
+            (self.trace.lasting).write(access.address, cells, all(cells.len()));
         }
+        self.freeze(access.address, cells)
     }
 
     fn fill_blanks(&mut self, access: &Access, address: u64, cells: &mut [Cell], blank: Bytes) {
@@ -427,7 +426,9 @@ impl World for Recorder<'_> {
     fn call(&mut self, stack: &mut Stack, call: &Call) -> Result<Exit, Stop> {
         let (kind, structs) = (Kind::Call(call.callee), call.structs.to_vec());
         let event = Event::new(call.site, kind, Values::from_slice(call.args), structs);
-        self.yield_to(stack, event, |this, stack| this.make_up_exit(stack, call))
+        self.yield_to(stack, event, self.facts.summary(call), |this, stack| {
+            this.make_up_exit(stack, call)
+        })
     }
 
     fn executes_callees(&self) -> bool {
@@ -441,7 +442,7 @@ impl World for Recorder<'_> {
     fn synchronize(&mut self, stack: &mut Stack, site: Site) -> Result<(), Stop> {
         let event = Event::new(site, Kind::Synchronize, Values::new(), Vec::new());
         let resume = |_: &mut Self, _: &Stack| Ok(Exit::Return(Values::new()));
-        self.yield_to(stack, event, resume).map(drop)
+        self.yield_to(stack, event, None, resume).map(drop)
     }
 
     #[inline]

@@ -235,7 +235,7 @@ impl<'a> Replayer<'a> {
             }
             let owner = stack.owner(start).map(|owner| &stack.objects[owner]);
             let is_aligned = start.is_multiple_of(object.align.into());
-            if size > 0 && !(is_aligned && owner.is_some_and(|new| new.align >= object.align)) {
+            if !(is_aligned && owner.is_some_and(|new| new.align >= object.align)) {
                 return Err(format!("{name} is not aligned to {} bytes", object.align));
             }
             let new = stack.cells(start, old.len()).unwrap_or_default();
@@ -321,8 +321,8 @@ impl<'a> Replayer<'a> {
 
     /// Gives the bytes that the first program has not touched.
     fn fetch(&self, address: u64, cells: &mut [Cell]) -> Bytes {
-        let (epoch, frozen) = (&self.trace.epochs[self.epoch], &self.trace.frozen);
-        [&self.memory, epoch, frozen, &self.facts.constants]
+        let (epoch, lasting) = (&self.trace.epochs[self.epoch], &self.trace.lasting);
+        [&self.memory, epoch, lasting, &self.facts.constants]
             .iter()
             .fold(all(cells.len()), |wanted, lines| {
                 lines.read(address, cells, wanted)

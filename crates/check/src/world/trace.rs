@@ -17,6 +17,8 @@ pub struct Trace {
     pub epochs: Vec<Lines>,
     /// The bytes that were loaded as `readonly`, which no callee changes.
     pub frozen: Lines,
+    /// Those of them that were `can_move` too, which no callee unmaps either.
+    pub lasting: Lines,
     /// The access that trapped, if one did.
     pub unmapped: Range<u64>,
 }

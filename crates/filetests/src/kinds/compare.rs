@@ -1,9 +1,8 @@
 //! `test check`: each function does the same after our passes, on made-up inputs.
 
 use super::check::Check;
-use super::transform::prepared;
 use crate::input::PassOptions;
-use crate::validate::check_options;
+use crate::validate::{check_options, rewrite};
 use anyhow::{Result, bail};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -11,15 +10,16 @@ use cranelift_sroa_check::{Checker, Options};
 
 pub(super) fn with_passes(check: &Check, isa: &dyn TargetIsa, passes: &PassOptions) -> Result<()> {
     check.file.verify_for(isa.into())?;
-    if let Some((after, _)) = prepared(check, isa, passes) {
-        let options = check_options(passes);
-        compare(check, isa, &check.file.functions, &after, &options);
+    let (before, passes) = (&check.file.functions, &passes.for_file(check.file));
+    let prepare = || Ok((rewrite(before, isa, passes)?, check_options(passes, isa)?));
+    if let Some((after, options)) = check.whole_file(prepare) {
+        compare(check, isa, before, &after.functions, &options);
     }
     Ok(())
 }
 
 /// The functions before end where the first one's name comes again.
-pub(super) fn pairs(check: &Check, isa: &dyn TargetIsa) -> Result<()> {
+pub(super) fn pairs(check: &Check, isa: &dyn TargetIsa, passes: &PassOptions) -> Result<()> {
     check.file.verify_for(isa.into())?;
     let functions = &check.file.functions;
     let is_namesake = |&index: &usize| functions[index].name == functions[0].name;
@@ -32,7 +32,8 @@ pub(super) fn pairs(check: &Check, isa: &dyn TargetIsa) -> Result<()> {
     };
     let (before, after) = functions.split_at(half);
     // A callee that was inlined need not be there any more.
-    let mut options = Options::default();
+    let mut options = check_options(passes, isa)?;
+    options.rewritten_apart = false;
     options.exports = Some([crate::link::symbol(&before[0].name)].into());
     compare(check, isa, before, after, &options);
     Ok(())

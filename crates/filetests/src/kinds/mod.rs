@@ -58,7 +58,7 @@ enum Kind {
         passes: PassOptions,
     },
     Check {
-        #[arg(long, conflicts_with = "PassOptions")]
+        #[arg(long)]
         pairs: bool,
         #[command(flatten)]
         passes: PassOptions,
@@ -171,7 +171,7 @@ fn run_kind(kind: Kind, check: &Check) -> Result<()> {
             })?
         }
         Kind::Check { pairs, passes } => for_each_target(check, |check, isa| match pairs {
-            true => compare::pairs(check, &*isa),
+            true => compare::pairs(check, &*isa, &passes),
             false => compare::with_passes(check, &*isa, &passes),
         })?,
         Kind::Run(passes) => for_each_target(check, |check, isa| match target::runnable(&*isa) {

@@ -4,10 +4,8 @@ use crate::console::{self, BAD, GOOD};
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::UserFuncName;
 use cranelift_sroa_check::{Checker, Report};
-use cranelift_sroa_filetests::validate::{Explanation, check_options, explain, explain_pair};
-use cranelift_sroa_filetests::{
-    ClifFile, PassOptions, Source, link, prepare, replace_file, target,
-};
+use cranelift_sroa_filetests::validate::{Explanation, check_options, rewrite};
+use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, link, replace_file, target};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -25,7 +23,6 @@ pub struct Args {
     file: PathBuf,
 
     /// Compare with the functions of this file, and do not run the pass
-    #[arg(conflicts_with = "PassOptions")]
     after: Option<PathBuf>,
 
     /// Check only this function (repeatable)
@@ -68,11 +65,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let spinner = console::spinner("Reading");
     let file = source.parse()?;
     let isa = target::of_file(&file)?;
-    let passes = &args.passes;
-    let mut options = check_options(passes);
+    let passes = &args.passes.for_file(&file);
+    let mut options = check_options(passes, &*isa)?;
     (options.seed, options.effort) = (args.seed, args.effort);
     let after = match &args.after {
         Some(path) => {
+            ensure!(
+                passes.words.is_empty(),
+                "the pass does not run on two files, so only `--module` applies"
+            );
             options.rewritten_apart = false;
             file.verify_for((&*isa).into())?;
             let source = Source::read(path)?;
@@ -81,9 +82,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             after.functions
         }
         None => {
-            let mut functions = file.functions.clone();
-            prepare(&mut functions, &*isa, passes).map_err(|error| file.locate(error))?;
-            functions
+            rewrite(&file.functions, &*isa, passes)
+                .map_err(|error| file.locate(error))?
+                .functions
         }
     };
     drop(spinner);
@@ -110,8 +111,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let spinner = console::spinner("Shrinking");
     let before = &file.functions[..];
     let explanation = match args.after {
-        Some(_) => explain_pair([before, &after], &*isa, first)?,
-        None => Some(explain(before, &*isa, passes, &options, first)?),
+        Some(_) => Explanation::of_pair([before, &after], &*isa, passes, first)?,
+        None => Some(Explanation::of_passes(
+            before, &*isa, passes, &options, first,
+        )?),
     };
     drop(spinner);
     let name = &before[first.function].name;
@@ -134,7 +137,13 @@ fn save(args: &Args, name: &UserFuncName, explanation: &Explanation) -> Result<S
                 .1
         }
     };
-    replace_file(&path, explanation.filetest.as_bytes())?;
+    let stem = path.file_name().unwrap_or_default().to_string_lossy();
+    // A word of a `test` line has no spaces.
+    let module_name = stem.replace(char::is_whitespace, "_") + ".module.json";
+    if let Some(module) = &explanation.module {
+        replace_file(&path.with_file_name(&module_name), module.as_bytes())?;
+    }
+    replace_file(&path, explanation.filetest(&module_name).as_bytes())?;
     let culprit = (explanation.culprit.as_ref())
         .map(|(place, pass)| format!("{name} is first broken by the pass `{pass}`, in {place}\n"));
     let (culprit, path) = (culprit.unwrap_or_default(), path.display());

@@ -17,7 +17,7 @@ fn the_pass_is_checked_with_its_flags() {
     fails("check a.clif --function nobody", "no function nobody");
     fails("check a.clif --effort 0", "above 0");
     fails("check a.clif -o ./a.clif", "overwrite an input");
-    assert_eq!(scratch.run("check a.clif a.clif --inline").status, Some(2));
+    fails("check a.clif a.clif --inline", "only `--module`");
 }
 
 #[test]
@@ -46,6 +46,43 @@ fn two_files_differ_and_the_filetest_shows_it() {
     scratch
         .run("check a.clif b.clif")
         .fails_with(&["no function of this name"]);
+}
+
+#[test]
+fn a_module_file_tells_of_exports_and_constants() {
+    let text = "function %main() -> i8 {
+    fn0 = colocated %first() -> i8
+block0:
+    v0 = call fn0()
+    return v0
+}
+
+function %first() -> i8 {
+    gv0 = symbol %text
+block0:
+    v0 = symbol_value.i64 gv0
+    v1 = load.i8 notrap v0
+    return v1
+}";
+    let scratch = Scratch::with(text);
+    let module = r#"{"exports": ["main"], "constants": {"text": {"bytes": "2a", "pointers": []}}}"#;
+    scratch.write("m.json", module);
+    scratch.run("check a.clif --inline --module m.json").ok();
+
+    let folded = "function %main() -> i8 {\nblock0:\nv0 = iconst.i8 42\nreturn v0\n}";
+    scratch.write("b.clif", folded);
+    let report = scratch.run("check a.clif b.clif --module m.json").ok();
+    assert_has(&report, &["run only as callees: 1", "compared: 1 of 1"]);
+    scratch
+        .run("check a.clif b.clif -o c.clif")
+        .fails_with(&["2 functions differ"]);
+    scratch.write("b.clif", edited(folded, "42", "43"));
+    scratch
+        .run("check a.clif b.clif --module m.json -o c.clif")
+        .fails_with(&["0x2b and not 0x2a"]);
+    scratch
+        .run("test c.clif")
+        .fails_with(&["0x2b and not 0x2a"]);
 }
 
 #[test]
