@@ -24,6 +24,7 @@ mod calls;
 mod driver;
 mod module;
 mod module_file;
+mod version;
 
 pub use calls::facts::{ConstantData, DataPointer, ModuleFacts};
 pub use calls::inline::decision::{CallDecision, CallReport};

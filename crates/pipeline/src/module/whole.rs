@@ -9,6 +9,7 @@ use crate::calls::names::{callee_name, declared_names, full_name};
 use crate::driver::compile::{Compilation, unknown_name};
 use crate::driver::function::Outcome;
 use crate::driver::pipeline::Pipeline;
+use crate::version::{alignment, keeps_constants_apart};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
@@ -314,7 +315,7 @@ impl<M: Module> WholeModule<M> {
                 // A JIT takes the handlers of `try_call`s only from what it compiles itself.
                 let has_tables =
                     unwind == UnwindTables::On || !ctx.func.dfg.exception_tables.is_empty();
-                let again = has_tables.then(|| ctx.func.clone());
+                let again = (has_tables || keeps_constants_apart(isa)).then(|| ctx.func.clone());
                 ctx.set_disasm(want_disasm[index]);
                 ctx.compile(isa, &mut ControlPlane::default())
                     .map_err(|error| error.inner)?;
@@ -340,12 +341,9 @@ impl<M: Module> WholeModule<M> {
             Some(func) => self
                 .inner
                 .define_function(id, &mut Context::for_function(func))?,
-            None => (self.inner).define_function_bytes(
-                id,
-                buffer.alignment.into(),
-                buffer.data(),
-                &relocs,
-            )?,
+            None => {
+                (self.inner).define_function_bytes(id, alignment(&code), buffer.data(), &relocs)?
+            }
         }
         self.known.referred_to.extend(functions_in(&relocs));
         Ok((func, code))
