@@ -8,7 +8,7 @@ use crate::portability::{Versions, compare_filetests, versions};
 use crate::target::Target;
 use anyhow::Result;
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, TrapCode};
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, InstructionData, TrapCode};
 use cranelift_sroa_filetests::{ClifFile, Source};
 use fastrand::Rng;
 use std::ops::Range;
@@ -96,9 +96,8 @@ fn check_demand(demand: Demand, versions: &Versions, target: &Target) -> Result<
                 .values()
                 .any(|slot| slot.size > 0))
             .then(|| Symptom::LeftSlot.with("its accesses are in bounds")),
-            Demand::SameSymbols => (symbols(output) != symbols(&versions.stock)).then(|| {
-                Symptom::NewSymbol.with("a name that the text does not define has changed")
-            }),
+            Demand::SameSymbols => takes_data_for_a_function(output)
+                .then(|| Symptom::NewSymbol.with("a name that the text lacks is now a function's")),
         };
         failure.map_or(Ok(()), Err)?;
     }
@@ -144,10 +143,18 @@ fn traffic(func: &Function) -> Vec<String> {
     insts.filter_map(describe).collect()
 }
 
-/// The data symbols of each function.
-fn symbols(functions: &[Function]) -> Vec<Vec<GlobalValueData>> {
-    functions
-        .iter()
-        .map(|func| func.global_values.values().cloned().collect())
-        .collect()
+fn takes_data_for_a_function(functions: &[Function]) -> bool {
+    functions.iter().any(|func| {
+        func.global_values.values().any(|data| {
+            let GlobalValueData::Symbol {
+                name: ExternalName::User(name),
+                ..
+            } = data
+            else {
+                return false;
+            };
+            let name = func.params.user_named_funcs().get(*name);
+            name.is_some() && functions.iter().any(|other| other.name.get_user() == name)
+        })
+    })
 }

@@ -22,7 +22,7 @@ pub(super) enum Demand {
     SameTraffic,
     /// `%body` has no slot left.
     Promoted,
-    /// It names symbols that nobody defines, which stay as they are. It cannot run.
+    /// It names symbols that nobody defines, which are not its functions. It cannot run.
     SameSymbols,
 }
 
