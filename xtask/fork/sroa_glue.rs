@@ -2,11 +2,14 @@
 
 use crate::ir::{ExternalName, FuncRef, Function, UserExternalName};
 use crate::isa::TargetIsa;
+use crate::machinst::CompiledCodeStencil;
 use crate::settings::OptLevel;
+use crate::sroa::settings::VARIABLE;
 use crate::sroa::{Callee, Callees, Report};
-use crate::{CodegenResult, Context, timing};
+use crate::{CodegenError, CodegenResult, Context, timing};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
+use cranelift_control::ControlPlane;
 
 /// What a `Module` knows of the names in one function.
 #[derive(Clone, Default, PartialEq)]
@@ -57,7 +60,74 @@ impl Function {
     }
 }
 
+/// Which try at compiling a function is under way.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Attempt {
+    #[default]
+    None,
+    WithThePass,
+    Without,
+}
+
 impl Context {
+    /// Calls [`Context::compile_stencil`], and again on the input if that fails. Gives `None`
+    /// inside those calls, and where the pass has nothing to do.
+    pub(crate) fn compile_with_fallback(
+        &mut self,
+        isa: &dyn TargetIsa,
+        ctrl_plane: &mut ControlPlane,
+    ) -> Option<CodegenResult<CompiledCodeStencil>> {
+        if self.sroa_attempt != Attempt::None
+            || self.func.sized_stack_slots.is_empty()
+            || !self.falls_back(isa)
+        {
+            return None;
+        }
+        let input = self.func.clone();
+        self.sroa_attempt = Attempt::WithThePass;
+        let mut compile = || match self.compile_stencil(isa, ctrl_plane) {
+            // A dump that cannot be written is no fault of the output.
+            Err(CodegenError::Unsupported(text)) if text.starts_with(VARIABLE) => {
+                Some(Err(CodegenError::Unsupported(text)))
+            }
+            result => result.ok().map(Ok),
+        };
+        #[cfg(feature = "std")]
+        let code =
+            std::panic::catch_unwind(core::panic::AssertUnwindSafe(&mut compile)).unwrap_or(None);
+        #[cfg(not(feature = "std"))]
+        let code = compile();
+
+        let result = code.unwrap_or_else(|| {
+            log::warn!(
+                "{} is compiled without scalar replacement of aggregates",
+                input.name
+            );
+            // A panic may have spoiled any working memory.
+            let mut fresh = Self::for_function(input);
+            fresh.sroa.options = self.sroa.options.clone();
+            (fresh.want_disasm, fresh.sroa_attempt) = (self.want_disasm, Attempt::Without);
+            self.sroa_attempt = Attempt::None;
+            let result = fresh.compile_stencil(isa, ctrl_plane);
+            *self = fresh;
+            result
+        });
+        self.sroa_attempt = Attempt::None;
+        Some(result)
+    }
+
+    fn falls_back(&self, isa: &dyn TargetIsa) -> bool {
+        let optimizes = isa.flags().opt_level() != OptLevel::None;
+        #[cfg(feature = "std")]
+        if let Some(words) = crate::sroa_environment::words() {
+            let settings = crate::sroa_environment::settings(words, &self.sroa.options, &self.func);
+            return settings.is_ok_and(|it| {
+                it.enabled.unwrap_or(optimizes) && !it.no_fallback && !it.options.verify_each
+            });
+        }
+        optimizes && !self.sroa.options.verify_each
+    }
+
     /// Perform scalar replacement of aggregates on the function.
     pub fn replace_aggregates(&mut self, isa: &dyn TargetIsa) -> CodegenResult<()> {
         self.run_sroa(isa).map(drop)
@@ -68,6 +138,9 @@ impl Context {
         &mut self,
         isa: &dyn TargetIsa,
     ) -> CodegenResult<()> {
+        if self.sroa_attempt == Attempt::Without {
+            return Ok(());
+        }
         let optimizes = isa.flags().opt_level() != OptLevel::None;
         #[cfg(feature = "std")]
         if let Some(words) = crate::sroa_environment::words() {

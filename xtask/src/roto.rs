@@ -68,7 +68,7 @@ fn tests(folder: &Path) -> Command {
     let mut cargo = build_apart(folder, "test");
     cargo
         .arg("--no-fail-fast")
-        .env_remove(VARIABLE)
+        .env(VARIABLE, "no-fallback")
         .stderr(Stdio::inherit());
     cargo
 }

@@ -4,10 +4,12 @@ use crate::programs::{across_a_call, double, function, jit, plain, run};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::incremental_cache::CacheKvStore;
 use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::types::I8X2;
 use cranelift_codegen::{CodegenError, Context, timing};
 use cranelift_module::Module;
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 
 #[test]
@@ -104,6 +106,7 @@ fn the_variable_turns_the_pass_off_and_on_and_sets_options() {
     assert!(errors("slot-limit=1").contains("left: (42, [0, 8])"));
     assert!(errors("pin=ss0").contains("left: (42, [16, 0])"));
     assert!(errors("remarks").contains(": ss1: promoted"));
+    assert!(errors("dump=/").contains("CRANELIFT_SROA: cannot write /"));
     assert!(errors("of").contains("CRANELIFT_SROA: there is no setting `of`"));
     let (_, errors) = with_variable("on", "fork::slots_disappear_unless_nothing_is_optimised");
     assert!(errors.contains("left: (42, [0, 0])"), "{errors}");
@@ -120,4 +123,30 @@ fn the_variable_dumps_the_input_with_its_names() {
         "{dump}"
     );
     assert!(dump.contains("ss0 = explicit_slot 8"), "{dump}");
+}
+
+/// x86-64 has this `popcnt` only by accident, for an operand in memory.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_input_is_compiled_if_the_output_is_not() {
+    let sizes = |slot_limit, verify_each| {
+        let mut module = jit("speed");
+        let mut ctx = function(&mut module, [8], |_, pos, argument, [local]| {
+            pos.ins().store(plain(), argument, local, 0);
+            let vector = pos.ins().load(I8X2, plain(), local, 0);
+            let counts = pos.ins().popcnt(vector);
+            pos.ins().store(plain(), counts, argument, 0);
+            argument
+        });
+        (ctx.sroa.options.slot_limit, ctx.sroa.options.verify_each) = (slot_limit, verify_each);
+        let compile = || {
+            ctx.compile(module.isa(), &mut ControlPlane::default())
+                .is_ok()
+        };
+        let compiles = catch_unwind(AssertUnwindSafe(compile)).unwrap_or(false);
+        compiles.then(|| Vec::from_iter(ctx.func.sized_stack_slots.values().map(|it| it.size)))
+    };
+    assert_eq!(sizes(Some(0), true), Some(vec![8]));
+    assert_eq!(sizes(None, true), None);
+    assert_eq!(sizes(None, false), Some(vec![8]));
 }

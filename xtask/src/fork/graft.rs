@@ -27,18 +27,27 @@ const CODEGEN: &[Insertion] = &[
         before: "    /// Reused register allocator context.\n",
         lines: "    /// Options and reused memory for scalar replacement of aggregates.
     pub sroa: crate::sroa::Sroa,
+    pub(crate) sroa_attempt: crate::sroa_glue::Attempt,
 
 ",
     },
     Insertion {
         file: "src/context.rs",
         before: "            regalloc_ctx: regalloc2::Ctx::default(),\n",
-        lines: "            sroa: crate::sroa::Sroa::new(),\n",
+        lines: "            sroa: crate::sroa::Sroa::new(),\n            sroa_attempt: Default::default(),\n",
     },
     Insertion {
         file: "src/context.rs",
         before: "        if isa.flags().enable_nan_canonicalization() {\n",
         lines: "        self.replace_aggregates_if_enabled(isa)?;\n\n",
+    },
+    Insertion {
+        file: "src/context.rs",
+        before: "        let result;\n",
+        lines: "        if let Some(result) = self.compile_with_fallback(isa, ctrl_plane) {
+            return result;
+        }
+",
     },
     Insertion {
         file: "src/ir/function.rs",
