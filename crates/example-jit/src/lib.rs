@@ -15,7 +15,7 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FunctionBuilderContext;
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Linkage, Module, default_libcall_names};
-use cranelift_sroa_pipeline::{Outcome, Pipeline, SroaModule};
+use cranelift_sroa_pipeline::{Definition as Compiled, Outcome, Pipeline, SroaModule};
 use items::Items;
 use std::time::{Duration, Instant};
 use types::{TypeData, WORD};
@@ -46,45 +46,47 @@ pub struct Definition<'a> {
 
 /// A compiled program. As with any `JITModule`, its code stays mapped until the process ends.
 pub struct Jit {
-    module: SroaModule<JITModule>,
-    main: FuncId,
+    main: unsafe extern "C" fn(i64) -> i64,
 }
 
 impl Jit {
-    /// Compiles the functions of `source` in order, and shows each to `observe`.
+    /// Compiles the functions of `source` together, in whatever order they come, and gives each
+    /// one's name and code too. This is the way to the fastest program.
+    pub fn compile_whole(source: &str, locals: Locals) -> Result<(Self, Vec<(String, Compiled)>)> {
+        let mut module = SroaModule::whole(host_module()?).with_environment()?;
+        let main = translate_each(source, locals, &mut module, |module, id, ctx| {
+            Ok(module.define_function(id, ctx)?)
+        })?;
+        let compiled = module.finalize_only(&[main], JITModule::finalize_definitions)?;
+        let named = compiled
+            .into_iter()
+            .map(|function| (name(&module, function.id), function));
+        Ok((Self::new(&module, main), named.collect()))
+    }
+
+    /// Compiles the functions of `source` one by one, and shows each to `observe`.
     pub fn compile(
         source: &str,
         locals: Locals,
         pipeline: Pipeline,
         mut observe: impl FnMut(Definition),
     ) -> Result<Self> {
-        let file = syn::parse_file(source).map_err(locate)?;
-        let items = Items::collect(&file).map_err(locate)?;
         let mut module = SroaModule::with_pipeline(host_module()?, pipeline);
-        let (ids, main) = declare(&items, &mut module)?;
-
-        let (mut ctx, mut scratch) = (module.make_context(), FunctionBuilderContext::new());
-        for (item, &id) in items.functions.iter().zip(&ids) {
-            let func = &mut ctx.func;
-            func.name = UserFuncName::user(0, id.as_u32());
-            func.signature = (module.declarations().get_function_decl(id).signature).clone();
-            translate::function(&items, &ids, item, locals, &mut module, func, &mut scratch)
-                .map_err(locate)?;
-
-            let instructions = func.dfg.num_insts();
+        let main = translate_each(source, locals, &mut module, |module, id, ctx| {
+            let instructions = ctx.func.dfg.num_insts();
             let start = Instant::now();
-            module.define_function(id, &mut ctx)?;
+            module.define_function(id, ctx)?;
             observe(Definition {
                 latency: start.elapsed(),
-                name: &item.syntax.sig.ident.to_string(),
+                name: &name(module, id),
                 instructions,
-                ctx: &ctx,
+                ctx,
                 outcome: module.last_outcome().expect("just defined"),
             });
-            module.clear_context(&mut ctx);
-        }
+            Ok(())
+        })?;
         module.finalize_definitions()?;
-        Ok(Self { module, main })
+        Ok(Self::new(&module, main))
     }
 
     /// Calls the program's `main`.
@@ -93,11 +95,45 @@ impl Jit {
     ///
     /// The program must keep to Rust's rules for references, which the JIT does not check.
     pub unsafe fn run(&self, argument: i64) -> i64 {
-        let code = self.module.get_finalized_function(self.main);
-        // SAFETY: `declare` checked the signature of `main`.
-        let main: extern "C" fn(i64) -> i64 = unsafe { std::mem::transmute(code) };
-        main(argument)
+        // SAFETY: the caller vouches for the program.
+        unsafe { (self.main)(argument) }
     }
+
+    fn new(module: &JITModule, main: FuncId) -> Self {
+        let code = module.get_finalized_function(main);
+        // SAFETY: `declare` checked the signature of `main`.
+        let main =
+            unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(i64) -> i64>(code) };
+        Self { main }
+    }
+}
+
+/// Has `define` define each function of `source`, and says which is `main`.
+fn translate_each<M: Module>(
+    source: &str,
+    locals: Locals,
+    module: &mut M,
+    mut define: impl FnMut(&mut M, FuncId, &mut Context) -> Result<()>,
+) -> Result<FuncId> {
+    let file = syn::parse_file(source).map_err(locate)?;
+    let items = Items::collect(&file).map_err(locate)?;
+    let (ids, main) = declare(&items, module)?;
+    let (mut ctx, mut scratch) = (module.make_context(), FunctionBuilderContext::new());
+    for (item, &id) in items.functions.iter().zip(&ids) {
+        let func = &mut ctx.func;
+        func.name = UserFuncName::user(0, id.as_u32());
+        func.signature = (module.declarations().get_function_decl(id).signature).clone();
+        translate::function(&items, &ids, item, locals, module, func, &mut scratch)
+            .map_err(locate)?;
+        define(module, id, &mut ctx)?;
+        module.clear_context(&mut ctx);
+    }
+    Ok(main)
+}
+
+fn name(module: &impl Module, id: FuncId) -> String {
+    let declaration = module.declarations().get_function_decl(id);
+    declaration.linkage_name(id).into_owned()
 }
 
 fn host_module() -> Result<JITModule> {

@@ -2,12 +2,15 @@
 
 use cranelift_sroa_example_jit::{Jit, Locals, PROGRAMS};
 use cranelift_sroa_pipeline::Pipeline;
+use quote::ToTokens;
+use std::collections::BTreeMap;
 
 fn check(name: &str, source: &str, native: fn(i64) -> i64) {
     for locals in [Locals::Slots, Locals::Variables] {
         for (sroa, inline) in [(false, false), (true, false), (true, true)] {
             let mut pipeline = Pipeline::new();
             (pipeline.sroa, pipeline.inline) = (sroa, inline);
+            pipeline.fall_back = false;
             let jit = Jit::compile(source, locals, pipeline, |_| {}).unwrap();
             for argument in [0, 1, 2, 1000] {
                 assert_eq!(
@@ -17,6 +20,60 @@ fn check(name: &str, source: &str, native: fn(i64) -> i64) {
                     "{name}({argument}) with {locals:?}, sroa: {sroa}, inline: {inline}"
                 );
             }
+        }
+        let (jit, functions) = Jit::compile_whole(source, locals).unwrap();
+        assert!(
+            functions
+                .iter()
+                .all(|(_, it)| it.outcome.fallback.is_none())
+        );
+        // SAFETY: as above.
+        assert_eq!(unsafe { jit.run(1000) }, native(1000), "{name} as a whole");
+    }
+}
+
+#[test]
+fn the_order_of_definitions_does_not_change_the_machine_code() {
+    let recursive = "
+fn even(n: i64) -> i64 { if n == 0 { 1 } else { odd(n - 1) } }
+
+fn odd(n: i64) -> i64 { if n == 0 { 0 } else { even(n - 1) + 2 } }
+
+fn main(n: i64) -> i64 { even(n) + odd(n) }
+";
+    let machine_code = |source: &str| {
+        let (_, functions) = Jit::compile_whole(source, Locals::Slots).unwrap();
+        let code = functions
+            .into_iter()
+            .map(|(name, function)| (name, function.code.map(|code| code.code_buffer().to_vec())));
+        BTreeMap::from_iter(code)
+    };
+    for source in PROGRAMS
+        .iter()
+        .map(|program| program.source)
+        .chain([recursive])
+    {
+        let mut file = syn::parse_file(source).unwrap();
+        // A type must come before its uses.
+        let (functions, types): (Vec<_>, _) = file
+            .items
+            .drain(..)
+            .partition(|item| matches!(item, syn::Item::Fn(_)));
+        file.items = types
+            .into_iter()
+            .chain(functions.into_iter().rev())
+            .collect();
+        let forwards = machine_code(source);
+        assert!(forwards.len() > 2);
+        assert_eq!(
+            forwards,
+            machine_code(&file.into_token_stream().to_string())
+        );
+        if source != recursive {
+            assert!(
+                forwards.values().any(Option::is_none),
+                "nothing was inlined"
+            );
         }
     }
 }

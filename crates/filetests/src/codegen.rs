@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, anyhow, bail};
 use cranelift_codegen::ir::{Function, StackSlotData};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CompiledCode, Context};
+use cranelift_codegen::{CodegenError, CompiledCode, Context};
 use cranelift_sroa_pipeline::Pipeline;
 use pulley_interpreter::decode::Decoder;
 use pulley_interpreter::disas::Disassembler;
@@ -24,7 +24,13 @@ pub fn compile(func: Function, isa: &dyn TargetIsa) -> Result<Compiled> {
 /// As [`compile`], for the function in `ctx`, which it takes.
 pub fn compile_context(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Compiled> {
     check_frame(&ctx.func)?;
-    Pipeline::stock().compile(ctx, isa)?;
+    match Pipeline::stock().compile(ctx, isa) {
+        Err(error @ CodegenError::ImplLimitExceeded) => bail!(
+            "{error}: Cranelift allows 1 GiB for a stack frame, spills included, 128 MiB for the \
+             arguments or results of a call, and about two million values"
+        ),
+        result => result?,
+    };
     let code = ctx.take_compiled_code().context("no code was compiled")?;
     let func = std::mem::replace(&mut ctx.func, Function::new());
     Ok(Compiled { func, code })

@@ -86,6 +86,7 @@ impl Manager<'_> {
         let (cx, Some(inliner)) = (&mut self.cx, &mut self.inliner) else {
             return Changed::Nothing;
         };
+        cx.remarks.note_inlining(cx.func);
         let sites = CallSites::of(cx.func, cx.cache, cx.setting);
         Changed::Graph.when(inliner.inline(cx.func, &sites, &mut || cx.limit.take()))
     }

@@ -6,7 +6,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::{AddAssign, Range};
 use core::time::Duration;
-use cranelift_codegen::ir::{Inst, StackSlot, Type, ValueLabel};
+use cranelift_codegen::ir::{Inst, SourceLoc, StackSlot, Type, ValueLabel};
 use cranelift_codegen::verifier::VerifierErrors;
 
 /// The result of the pass on one function.
@@ -175,6 +175,8 @@ pub struct SlotReport {
     pub fate: Fate,
     /// Why it stays, if its fate is [`Fate::Partial`] or [`Fate::Memory`].
     pub remark: Option<Remark>,
+    /// The source location of the instruction that keeps it there, which may be inlined code.
+    pub srcloc: SourceLoc,
     /// How many of its loads, stores, copies and fills still go to memory.
     pub accesses_left: u32,
     /// Its uses.
@@ -191,7 +193,8 @@ pub struct SlotReport {
 pub struct Remark {
     /// The cause.
     pub reason: Reason,
-    /// The instruction of the input that causes it; `None` if the declaration or an option does.
+    /// The instruction of the input that causes it; `None` if the declaration, an option or
+    /// inlined code does.
     pub inst: Option<Inst>,
 }
 

@@ -171,6 +171,7 @@ fn refuse(m: &mut Manager, remark: Remark) {
     let uses = cx.cache.scan(cx.func, cx.setting).uses;
     for slot in &mut cx.report.slots {
         slot.remark = Some(remark);
+        slot.srcloc = (remark.inst).map_or(slot.srcloc, |inst| cx.func.srcloc(inst));
         slot.accesses_left = uses.slots[slot.slot].mentions;
     }
     if let Some(inliner) = &mut m.inliner {

@@ -24,7 +24,8 @@ pub fn header(isa: &dyn TargetIsa) -> String {
     let mut text = String::new();
     let defaults = Flags::new(settings::builder());
     for (value, default) in isa.flags().iter().zip(defaults.iter()) {
-        if word(&value) != word(&default) {
+        // The reader has a default of its own for this one.
+        if word(&value) != word(&default) || value.name == "unwind_info" {
             text += &format!("set {}\n", word(&value));
         }
     }

@@ -1,6 +1,8 @@
 //! What our passes did to a file, in the terms of its text. `--json` prints this as it is, and
 //! `--explain` draws it.
 
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, Inst, SourceLoc};
 use cranelift_sroa::{Fate, Reason, SliceKind, SlotReport, Stats, Transform};
 use cranelift_sroa_filetests::ClifFile;
 use cranelift_sroa_pipeline::{CallReport, Outcome};
@@ -19,6 +21,7 @@ pub struct Facts {
     pub bytes_before: u64,
     pub bytes_after: u64,
     pub rounds: u64,
+    pub functions_dropped: usize,
     pub transforms: BTreeMap<&'static str, u64>,
     /// The costliest first.
     pub reasons: Vec<ReasonCost>,
@@ -36,6 +39,8 @@ pub struct ReasonCost {
 pub struct FunctionFacts {
     pub name: String,
     pub line: usize,
+    /// It is local and no longer reached. Its slots are not listed.
+    pub dropped: bool,
     pub slots: Vec<Slot>,
     pub calls: Vec<Call>,
 }
@@ -48,7 +53,7 @@ pub struct Slot {
     pub size: u32,
     pub fate: Named<Fate>,
     pub reason: Option<Named<Reason>>,
-    /// The instruction that keeps the slot in memory.
+    /// The instruction that keeps the slot in memory, which may be in a callee that was inlined.
     pub reason_line: Option<usize>,
     pub accesses_left: u32,
     pub shares: Option<String>,
@@ -105,20 +110,50 @@ impl<T> Serialize for Named<T> {
     }
 }
 
+/// The functions of `file` with its lines for source locations, which the passes hand on to the
+/// instructions that they make or inline.
+pub fn with_lines(file: &ClifFile) -> Vec<Function> {
+    let mut functions = file.functions.clone();
+    for (index, func) in functions.iter_mut().enumerate() {
+        for inst in (0..func.dfg.num_insts()).map(Inst::new) {
+            // Cranelift loses the location that is just below a function's first.
+            let line = file.entity_line(index, inst).unwrap_or_default();
+            func.set_srcloc(inst, SourceLoc::new(2 * line as u32));
+        }
+    }
+    functions
+}
+
+fn line_of(srcloc: SourceLoc) -> Option<usize> {
+    Some(srcloc.bits() as usize / 2).filter(|&line| !srcloc.is_default() && line > 0)
+}
+
 impl Facts {
-    /// `outcomes` are those of the functions of `file`, with remarks.
-    pub fn gather(file: &ClifFile, outcomes: &[Outcome], time: Duration) -> Self {
+    /// `outcomes` are those of the functions [`with_lines`], with remarks. Only the functions at
+    /// the `chosen` indices count.
+    pub fn gather(file: &ClifFile, outcomes: &[Outcome], chosen: &[usize], time: Duration) -> Self {
         let mut stats = Stats::default();
         let mut functions = Vec::new();
-        for (index, Outcome { report, calls, .. }) in outcomes.iter().enumerate() {
+        for &index in chosen {
+            let Outcome {
+                report,
+                calls,
+                is_dropped,
+                ..
+            } = &outcomes[index];
             stats += &report.stats;
-            let slots = report.slots.iter().map(|slot| Slot::new(file, index, slot));
+            let slots = report
+                .slots
+                .iter()
+                .filter(|_| !is_dropped)
+                .map(|slot| Slot::new(file, index, slot));
             functions.push(FunctionFacts {
                 name: file.functions[index].name.to_string(),
                 line: file.function_line(index),
+                dropped: *is_dropped,
                 // The reader fills gaps in the numbering with empty slots.
                 slots: slots.filter(|s| s.size > 0 || s.line.is_some()).collect(),
-                calls: calls.iter().map(|c| Call::new(file, index, c)).collect(),
+                calls: calls.iter().map(Call::new).collect(),
             });
         }
         let transforms = Transform::ALL.iter().map(|&t| (t.name(), stats.count(t)));
@@ -130,6 +165,7 @@ impl Facts {
             bytes_before: stats.bytes_before,
             bytes_after: stats.bytes_after,
             rounds: stats.rounds,
+            functions_dropped: functions.iter().filter(|func| func.dropped).count(),
             transforms: transforms.collect(),
             reasons: rank_reasons(&functions),
             functions,
@@ -175,7 +211,9 @@ impl Slot {
             size: report.size,
             fate: Named::new(report.fate, Fate::name),
             reason: remark.map(|remark| Named::new(remark.reason, Reason::name)),
-            reason_line: remark.and_then(|remark| file.entity_line(index, remark.inst?)),
+            reason_line: remark.and_then(|remark| {
+                line_of(report.srcloc).or_else(|| file.entity_line(index, remark.inst?))
+            }),
             accesses_left: report.accesses_left,
             shares: report.shares.map(|slot| slot.to_string()),
             slices: slices.collect(),
@@ -185,10 +223,10 @@ impl Slot {
 }
 
 impl Call {
-    fn new(file: &ClifFile, index: usize, report: &CallReport) -> Self {
+    fn new(report: &CallReport) -> Self {
         Self {
             callee: report.callee.to_string(),
-            line: file.entity_line(index, report.inst),
+            line: line_of(report.srcloc),
             cost: report.cost,
             savings: report.savings,
             threshold: report.threshold,

@@ -4,13 +4,14 @@ use super::undefined_names::define_names;
 use super::{Source, SyntaxError, split_comment};
 use crate::fault::Fault;
 use crate::{in_function, target};
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{Flags, FlagsOrIsa};
 use cranelift_codegen::verify_function;
 use cranelift_reader::{Comment, Details, IsaSpec, TestCommand, TestFile};
+use cranelift_sroa_pipeline::name_of;
 use std::ops::Range;
 
 /// A parsed file, which knows the line of everything in it.
@@ -57,6 +58,22 @@ impl<'a> ClifFile<'a> {
             }
         }
         file
+    }
+
+    /// The indices of the functions with these names, or of all if there are none.
+    pub fn choose(&self, names: &[String]) -> Result<Vec<usize>> {
+        let wanted = Vec::from_iter(names.iter().map(|name| name_of(name)));
+        for name in &wanted {
+            let exists = self.functions.iter().any(|func| func.name == *name);
+            ensure!(
+                exists,
+                "{}: there is no function {name}",
+                self.source.name()
+            );
+        }
+        let is_chosen =
+            |&index: &usize| wanted.is_empty() || wanted.contains(&self.functions[index].name);
+        Ok((0..self.functions.len()).filter(is_chosen).collect())
     }
 
     /// The line on which the function at `index` starts.

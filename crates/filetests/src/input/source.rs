@@ -118,7 +118,7 @@ impl Source {
                 let line = error.location.line_number;
                 let message = match line {
                     0 => format!("{name}: {error}"),
-                    _ => match advice(self.line(line)) {
+                    _ => match self.advice(line, &error.message) {
                         Some(advice) => format!("{name}:{error}: {advice}"),
                         None => format!("{name}:{error}"),
                     },
@@ -140,23 +140,28 @@ impl Source {
         Ok(ClifFile::new(self, file))
     }
 
+    /// What is wrong with a line that does not parse, where the reader's `message` would not say.
+    fn advice(&self, number: usize, message: &str) -> Option<String> {
+        let line = self.line(number);
+        let mut code = split_comment(line)
+            .0
+            .split('"')
+            .step_by(2)
+            .flat_map(str::chars);
+        if let Some(stray) = code.find(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace()) {
+            return Some(format!("the line has the character {stray:?}"));
+        }
+        let later = (1..).zip(self.text.lines()).skip(number);
+        old_syntax::advice(line, later).or_else(|| {
+            let hint = "if it is from an older Cranelift, remove it";
+            message.starts_with("unknown setting").then(|| hint.into())
+        })
+    }
+
     /// A panic carries no line, but the text before the guilty one only gives an error.
     fn line_that_panics(&self) -> usize {
         self.line_starts.partition_point(|&end| {
             catch_panic(|| parse_test(&self.text[..end], ParseOptions::default())).is_ok()
         })
-    }
-}
-
-/// What is wrong with a line that does not parse, where the reader's message would not say.
-fn advice(line: &str) -> Option<String> {
-    let mut code = split_comment(line)
-        .0
-        .split('"')
-        .step_by(2)
-        .flat_map(str::chars);
-    match code.find(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace()) {
-        Some(stray) => Some(format!("the line has the character {stray:?}")),
-        None => old_syntax::advice(line),
     }
 }

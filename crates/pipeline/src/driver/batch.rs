@@ -155,7 +155,14 @@ impl Pipeline {
             (None, _) => {}
         }
         for index in dropped() {
-            outcomes[index].is_dropped = true;
+            let Outcome {
+                report, is_dropped, ..
+            } = &mut outcomes[index];
+            (
+                report.stats.slots_after,
+                report.stats.bytes_after,
+                *is_dropped,
+            ) = (0, 0, true);
         }
     }
 }

@@ -73,6 +73,7 @@ impl Drop for Whole {
 }
 
 /// A function that a [`WholeModule`] has compiled or dropped.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Definition {
     /// The function.
@@ -174,14 +175,19 @@ impl<M: Module> WholeModule<M> {
         keep: Option<&[FuncId]>,
         unwind: UnwindTables,
     ) -> Result<(), FinalizeError> {
-        let (mut ids, mut funcs, mut want_disasm) = (Vec::new(), Vec::new(), Vec::new());
-        for (id, mut held) in mem::take(&mut self.mode.held) {
-            self.link(id, &mut held);
+        let mut held = Vec::from_iter(mem::take(&mut self.mode.held));
+        // A cycle of calls is entered at its first function. By symbol, that is the same one in
+        // whatever order the functions were declared.
+        let declarations = self.inner.declarations();
+        held.sort_by_key(|(id, _)| &declarations.get_function_decl(*id).name);
+        let (mut ids, mut funcs, mut own_names, mut want_disasm) = (vec![], vec![], vec![], vec![]);
+        for (id, mut held) in held {
+            let name = self.link(id, &mut held);
+            own_names.push(mem::replace(&mut held.func.name, name));
             ids.push(id);
             funcs.push(held.func);
             want_disasm.push(held.want_disasm);
         }
-        let own_names = self.name_by_id(&ids, &mut funcs);
         let locals = self.locals(&ids, keep);
         self.pipeline.module.exports = keep.map(|_| {
             let exports = ids
@@ -194,8 +200,10 @@ impl<M: Module> WholeModule<M> {
         let all = self.compile_in_parallel(&funcs, keep.is_some(), unwind, &want_disasm);
         self.pipeline.module.exports = None;
 
+        let mut all = Vec::from_iter(ids.into_iter().zip(own_names).zip(all));
+        all.sort_by_key(|&((id, _), _)| id);
         let mut errors = Vec::new();
-        for ((&id, name), Compilation { outcome, result }) in ids.iter().zip(own_names).zip(all) {
+        for ((id, name), Compilation { outcome, result }) in all {
             let defined = result.map(|compiled| self.define_compiled(id, compiled?));
             let (mut func, code) = match defined.transpose() {
                 Ok(Some((func, code))) => (func, Some(code)),
@@ -227,8 +235,9 @@ impl<M: Module> WholeModule<M> {
         Ok(())
     }
 
-    /// Brings a function up to date with the declarations that came after it.
-    fn link(&mut self, id: FuncId, held: &mut Held) {
+    /// Brings a function up to date with the declarations that came after it, and gives the name
+    /// that it has in the batch.
+    fn link(&mut self, id: FuncId, held: &mut Held) -> UserFuncName {
         let (func, declarations) = (&mut held.func, self.inner.declarations());
         for callee in func.dfg.ext_funcs.keys() {
             let name = callee_name(func, callee);
@@ -239,37 +248,18 @@ impl<M: Module> WholeModule<M> {
                 func.dfg.ext_funcs[callee].colocated |= linkage.is_final();
             }
         }
-        self.dump_function(id, func);
-        let name = self.batch_name(id);
-        self.introduce(id, &name);
-        if !held.pinned.is_empty() {
-            self.pipeline
-                .pins
-                .entry(name)
-                .or_default()
-                .append(&mut held.pinned);
-        }
-    }
-
-    /// Callers must learn nothing of a function that the linker may replace.
-    fn batch_name(&self, id: FuncId) -> UserFuncName {
-        match self
-            .inner
-            .declarations()
-            .get_function_decl(id)
-            .linkage
-            .is_final()
-        {
+        // Callers must learn nothing of a function that the linker may replace.
+        let name = match declarations.get_function_decl(id).linkage.is_final() {
             true => function_name(id),
             false => unknown_name(u32::MAX - id.as_u32()),
+        };
+        self.dump_function(id, func);
+        self.introduce(id, &name);
+        if !held.pinned.is_empty() {
+            let pins = self.pipeline.pins.entry(name.clone()).or_default();
+            pins.append(&mut held.pinned);
         }
-    }
-
-    /// Gives back the names that the functions had.
-    fn name_by_id(&self, ids: &[FuncId], funcs: &mut [Function]) -> Vec<UserFuncName> {
-        let rename =
-            |(&id, func): (_, &mut Function)| mem::replace(&mut func.name, self.batch_name(id));
-        ids.iter().zip(funcs).map(rename).collect()
+        name
     }
 
     /// The functions among `ids` that only the others can reach.

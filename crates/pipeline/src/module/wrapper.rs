@@ -321,6 +321,7 @@ impl<M: Module, When> SroaModule<M, When> {
                 .facts
                 .exports
                 .get_or_insert_with(|| dump.functions.clone());
+            exports.extend(file.facts.replaceable.iter().cloned());
             exports.retain(|name| dump.functions.contains(name));
             dump.write_facts(self.inner.declarations(), &file);
         }

@@ -7,12 +7,13 @@ use crate::ir::range::overlap;
 use crate::report::{Fate, Partition, Reason, Remark, Slice, SliceKind, SlotReport};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{Function, Inst, types};
+use cranelift_codegen::ir::{Function, Inst, SourceLoc, types};
 
 #[derive(Default)]
 pub struct Remarks {
     /// Instructions from this number on were made by the pass.
     first_new: usize,
+    first_inlined: Option<usize>,
     /// Instructions whose slices are already listed.
     listed: EntitySet<Inst>,
 }
@@ -20,6 +21,7 @@ pub struct Remarks {
 impl Remarks {
     pub fn begin(&mut self, func: &Function) {
         self.first_new = func.dfg.num_insts();
+        self.first_inlined = None;
         self.listed.clear();
     }
 
@@ -31,6 +33,7 @@ impl Remarks {
             size: data.size,
             fate: Fate::Memory,
             remark: None,
+            srcloc: SourceLoc::default(),
             accesses_left: 0,
             slices: Vec::new(),
             partitions: Vec::new(),
@@ -38,14 +41,25 @@ impl Remarks {
         }));
     }
 
-    /// The instruction of the input that a new one was put in front of.
-    fn of_input(&self, func: &Function, inst: Inst) -> Inst {
+    /// Instructions from now on may be inlined ones, and stand for none of the input's.
+    pub fn note_inlining(&mut self, func: &Function) {
+        self.first_inlined.get_or_insert(func.dfg.num_insts());
+    }
+
+    /// The instruction of the input that `inst` is, or was put in front of.
+    fn of_input(&self, func: &Function, inst: Inst) -> Option<Inst> {
         const SEARCH: usize = 256;
+        if self
+            .first_inlined
+            .is_some_and(|first| inst.index() >= first)
+        {
+            return None;
+        }
         let following = core::iter::successors(Some(inst), |&inst| func.layout.next_inst(inst));
-        following
+        let found = following
             .take(SEARCH)
-            .find(|inst| inst.index() < self.first_new)
-            .unwrap_or(inst)
+            .find(|inst| inst.index() < self.first_new)?;
+        (func.srcloc(found) == func.srcloc(inst)).then_some(found)
     }
 
     /// Lists the uses that no earlier scan has shown. Escapes come and go, so they are replaced.
@@ -161,7 +175,8 @@ impl Remarks {
                 reason: Reason::CheaperInMemory,
                 inst: None,
             });
-            let inst = remark.inst.map(|inst| self.of_input(func, inst));
+            report.srcloc = (remark.inst).map_or_else(SourceLoc::default, |inst| func.srcloc(inst));
+            let inst = remark.inst.and_then(|inst| self.of_input(func, inst));
             report.remark = (!is_gone).then_some(Remark { inst, ..remark });
         }
     }

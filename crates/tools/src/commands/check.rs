@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use cranelift_codegen::ir::UserFuncName;
 use cranelift_sroa_check::{Checker, Report};
 use cranelift_sroa_filetests::validate::{Explanation, check_options, rewrite};
-use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, link, replace_file, target};
+use cranelift_sroa_filetests::{ClifFile, PassOptions, Source, replace_file, target};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -90,7 +90,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     drop(spinner);
 
     let checker = Checker::new(&file.functions, &after, &*isa, &options);
-    let chosen = choose(&file, &args.function)?;
+    let chosen = file.choose(&args.function)?;
     let bar = console::progress_bar("Checking", chosen.len());
     let report = checker.check_each(&chosen, || bar.inc(1));
     drop(bar);
@@ -148,26 +148,6 @@ fn save(args: &Args, name: &UserFuncName, explanation: &Explanation) -> Result<S
         .map(|(place, pass)| format!("{name} is first broken by the pass `{pass}`, in {place}\n"));
     let (culprit, path) = (culprit.unwrap_or_default(), path.display());
     Ok(format!("{culprit}a filetest of {name} is in {path}\n"))
-}
-
-/// The indices of the functions with these names, or of all if there are none.
-fn choose(file: &ClifFile, names: &[String]) -> Result<Vec<usize>> {
-    let symbols: Vec<String> = (file.functions.iter())
-        .map(|func| link::symbol(&func.name))
-        .collect();
-    let is_named = |name: &String, symbol: &String| name.trim_start_matches('%') == symbol;
-    for name in names {
-        let exists = symbols.iter().any(|symbol| is_named(name, symbol));
-        ensure!(
-            exists,
-            "{}: there is no function {name}",
-            file.source.name()
-        );
-    }
-    let is_chosen = |&index: &usize| {
-        names.is_empty() || names.iter().any(|name| is_named(name, &symbols[index]))
-    };
-    Ok((0..symbols.len()).filter(is_chosen).collect())
 }
 
 fn warn_of_overruns(file: &ClifFile, report: &Report, shown: usize) {

@@ -1,6 +1,6 @@
 //! `sroa`.
 
-use crate::facts::Facts;
+use crate::facts::{Facts, with_lines};
 use crate::{advice, console};
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
@@ -8,7 +8,6 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa_filetests::{
     ClifFile, PassOptions, Source, prepare, print_file, target, timing,
 };
-use cranelift_sroa_pipeline::Outcome;
 use rayon::ThreadPoolBuilder;
 use std::path::{Path, PathBuf};
 use std::{mem, slice};
@@ -19,7 +18,8 @@ use std::{mem, slice};
 Examples:
   clif-util sroa program.clif
   clif-util sroa program.clif --inline -o rewritten.clif --json
-  clif-util sroa program.clif --explain --pin %main:ss0")]
+  clif-util sroa program.clif --explain --function %main --pin %main:ss0")]
+#[command(group = clap::ArgGroup::new("report").args(["explain", "json"]).multiple(true))]
 pub struct Args {
     /// A CLIF file, or `-` for standard input
     file: PathBuf,
@@ -31,6 +31,14 @@ pub struct Args {
     /// Print what became of each slot and call, and why, in place of the file
     #[arg(long)]
     explain: bool,
+
+    /// Explain every slot and call of a large file, and not only the costliest
+    #[arg(long, requires = "explain")]
+    all: bool,
+
+    /// Report on this function only, in full (repeatable)
+    #[arg(long, value_name = "NAME", requires = "report")]
+    function: Vec<String>,
 
     /// Print statistics and the facts of `--explain` as JSON, in place of the file
     #[arg(long)]
@@ -51,6 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
     let isa = target::of_file(&file)?;
     let passes = args.passes.for_file(&file);
     spinner.suspend(|| advice::check_names(slice::from_ref(&file), &*isa, &passes))?;
+    let chosen = file.choose(&args.function)?;
     // The timed run gets the functions as they were built. The tables of a clone have no room to
     // grow, so the pass would be charged for moving them.
     let copies = file.functions.clone();
@@ -83,9 +92,10 @@ pub fn run(args: &Args) -> Result<()> {
         // Remarks cost time, so they come from a second run and `pass_seconds` from the first.
         let mut passes = passes.clone();
         passes.remarks = true;
-        let (_, remarked) = rewrite(&file, &*isa, &passes)?;
-        let time = outcomes.iter().map(|outcome| outcome.time).sum();
-        Some(Facts::gather(&file, &remarked, time))
+        let remarked = prepare(&mut with_lines(&file), &*isa, &passes);
+        let remarked = remarked.map_err(|error| file.locate(error))?;
+        let time = chosen.iter().map(|&index| outcomes[index].time).sum();
+        Some(Facts::gather(&file, &remarked, &chosen, time))
     } else {
         None
     };
@@ -113,20 +123,13 @@ pub fn run(args: &Args) -> Result<()> {
 
     match facts {
         Some(facts) if args.json => console::print(serde_json::to_string(&facts)? + "\n")?,
-        Some(facts) => crate::explain::print(&facts, &source)?,
+        Some(facts) => {
+            let wants_all = args.all || !args.function.is_empty();
+            crate::explain::print(&facts, &source, wants_all, passes.settings.inline)?;
+        }
         None => {}
     }
     Ok(())
-}
-
-fn rewrite(
-    file: &ClifFile,
-    isa: &dyn TargetIsa,
-    passes: &PassOptions,
-) -> Result<(Vec<Function>, Vec<Outcome>)> {
-    let mut functions = file.functions.clone();
-    let outcomes = prepare(&mut functions, isa, passes).map_err(|error| file.locate(error))?;
-    Ok((functions, outcomes))
 }
 
 /// Whether `functions`, rewritten for `chosen`, are right for each target of the file. The pass
@@ -138,10 +141,13 @@ fn targets_that_fit(
     passes: &PassOptions,
 ) -> Vec<bool> {
     let same_text = |(a, b): (&Function, &Function)| a.to_string() == b.to_string();
-    let fits = |isa: &dyn TargetIsa| match rewrite(file, isa, passes) {
-        Ok((other, _)) => other.iter().zip(functions).all(same_text),
-        // The input is no better for this target than the output.
-        Err(_) => file.verify_for(isa.into()).is_err(),
+    let fits = |isa: &dyn TargetIsa| {
+        let mut other = file.functions.clone();
+        match prepare(&mut other, isa, passes) {
+            Ok(_) => other.iter().zip(functions).all(same_text),
+            // The input is no better for this target than the output.
+            Err(_) => file.verify_for(isa.into()).is_err(),
+        }
     };
     (file.targets.iter())
         .map(|isa| std::ptr::addr_eq(&**isa, chosen) || fits(&**isa))

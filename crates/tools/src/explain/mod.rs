@@ -1,6 +1,8 @@
 //! `sroa --explain`: each slot and call as a diagnostic, then the reasons ranked by their cost.
+//! A large input gets the ranking and the costliest slots.
 
 mod byte_map;
+mod remedy;
 
 use crate::console;
 use crate::facts::{Call, Facts, FunctionFacts, Slot};
@@ -11,26 +13,71 @@ use codespan_reporting::term::termcolor::Ansi;
 use codespan_reporting::term::{self, Config};
 use comfy_table::{CellAlignment, Table, presets};
 use cranelift_sroa_filetests::Source;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 type File<'a> = SimpleFile<&'a str, &'a str>;
 
-pub fn print(facts: &Facts, source: &Source) -> Result<()> {
+/// An input with more slots and calls than this is large.
+const MOST_IN_FULL: usize = 64;
+const COSTLIEST: usize = 10;
+
+pub fn print(facts: &Facts, source: &Source, wants_all: bool, inlines: bool) -> Result<()> {
     let file = SimpleFile::new(source.name(), source.text());
-    let config = Config::default();
+    let count = |func: &FunctionFacts| func.slots.len() + func.calls.len();
+    if !wants_all && facts.functions.iter().map(count).sum::<usize>() > MOST_IN_FULL {
+        return print_costliest(facts, &file, inlines);
+    }
     for func in &facts.functions {
         let calls = func.calls.iter().map(|c| explain_call(&file, func, c));
-        let slots = func.slots.iter().map(|s| explain_slot(&file, func, s));
-        let mut text = Ansi::new(Vec::new());
-        for diagnostic in calls.chain(slots) {
-            term::emit_to_write_style(&mut text, &config, &file, &diagnostic?)?;
-        }
-        console::print_styled(&String::from_utf8(text.into_inner())?)?;
+        let slots = func.slots.iter().map(|slot| {
+            let mut diagnostic = explain_slot(&file, func, slot, inlines)?;
+            diagnostic.notes.splice(..0, byte_map::draw(slot));
+            Ok(diagnostic)
+        });
+        emit(&file, calls.chain(slots))?;
     }
     Ok(console::print(summary(facts))?)
 }
 
-fn explain_slot(file: &File, func: &FunctionFacts, slot: &Slot) -> Result<Diagnostic<()>> {
+fn print_costliest(facts: &Facts, file: &File, inlines: bool) -> Result<()> {
+    let functions = facts.functions.iter();
+    let all = functions.flat_map(|func| func.slots.iter().map(move |slot| (func, slot)));
+    let mut slots = Vec::from_iter(all.filter(|(_, slot)| slot.reason.is_some()));
+    slots.sort_by_key(|(_, slot)| Reverse((slot.accesses_left, slot.size)));
+    slots.truncate(COSTLIEST);
+    console::print(summary(facts) + "\n" + &decisions(facts))?;
+    if !slots.is_empty() {
+        console::print("The slots with the most accesses left in memory:\n\n")?;
+    }
+    emit(
+        file,
+        slots
+            .iter()
+            .map(|(func, slot)| explain_slot(file, func, slot, inlines)),
+    )?;
+    Ok(console::print(
+        "`--function NAME` explains one function in full, and `--all` every one.\n",
+    )?)
+}
+
+fn emit(file: &File, diagnostics: impl Iterator<Item = Result<Diagnostic<()>>>) -> Result<()> {
+    let mut text = Ansi::new(Vec::new());
+    for diagnostic in diagnostics {
+        term::emit_to_write_style(&mut text, &Config::default(), file, &diagnostic?)?;
+    }
+    Ok(console::print_styled(&String::from_utf8(
+        text.into_inner(),
+    )?)?)
+}
+
+fn explain_slot(
+    file: &File,
+    func: &FunctionFacts,
+    slot: &Slot,
+    inlines: bool,
+) -> Result<Diagnostic<()>> {
     let subject = format!("{} of {}", slot.slot, func.name);
     let mut diagnostic = match slot.reason {
         Some(reason) => Diagnostic::warning().with_code(reason.name),
@@ -58,7 +105,6 @@ fn explain_slot(file: &File, func: &FunctionFacts, slot: &Slot) -> Result<Diagno
         }
     }
 
-    diagnostic.notes.extend(byte_map::draw(slot));
     if slot.reason.is_some() {
         let left = slot.accesses_left;
         (diagnostic.notes).push(format!("accesses that still go to memory: {left}"));
@@ -66,6 +112,8 @@ fn explain_slot(file: &File, func: &FunctionFacts, slot: &Slot) -> Result<Diagno
     if let Some(other) = &slot.shares {
         (diagnostic.notes).push(format!("it shares the space of {other}"));
     }
+    let remedy = slot.reason.map(|reason| remedy::of(reason.value, inlines));
+    (diagnostic.notes).extend(remedy.map(|remedy| format!("help: {remedy}")));
     Ok(diagnostic)
 }
 
@@ -90,11 +138,31 @@ fn code_on_line(file: &File, number: usize) -> Result<Range<usize>> {
     Ok(end - code.trim_start().len()..end)
 }
 
+/// How many calls got each decision, if the inliner ran.
+fn decisions(facts: &Facts) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for call in facts.functions.iter().flat_map(|func| &func.calls) {
+        *counts.entry(call.decision).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    let counts = Vec::from_iter(counts.iter().map(|(name, count)| format!("{count} {name}")));
+    match counts.is_empty() {
+        true => String::new(),
+        false => format!("Calls of known functions: {}.\n\n", counts.join(", ")),
+    }
+}
+
 fn summary(facts: &Facts) -> String {
-    let totals = format!(
+    let mut totals = format!(
         "{} of {} slots and {} of {} bytes remain.\n",
         facts.slots_after, facts.slots_before, facts.bytes_after, facts.bytes_before
     );
+    if facts.functions_dropped > 0 {
+        let (dropped, all) = (facts.functions_dropped, facts.functions.len());
+        totals +=
+            &format!("{dropped} of {all} functions are no longer reached, and are dropped.\n");
+    }
     if facts.reasons.is_empty() {
         return totals;
     }

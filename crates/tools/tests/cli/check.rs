@@ -14,7 +14,7 @@ fn the_pass_is_checked_with_its_flags() {
         );
     }
     let fails = |line, part| scratch.run(line).fails_with(&[part]);
-    fails("check a.clif --function nobody", "no function nobody");
+    fails("check a.clif --function nobody", "no function %nobody");
     fails("check a.clif --effort 0", "above 0");
     fails("check a.clif -o ./a.clif", "overwrite an input");
     fails("check a.clif a.clif --inline", "only `--module`");

@@ -2,6 +2,8 @@
 
 use crate::support::{PAIR, Scratch, assert_has, json};
 use serde_json::json;
+use std::fs;
+use std::path::Path;
 
 /// `ss0` is promoted, `ss1` is indexed on line 13, and `ss2` is keyed and has more accesses.
 const THREE_FATES: &str = "function %f(i32, i64) -> i32 {
@@ -142,4 +144,112 @@ fn gives_the_decision_on_each_call() {
     let figures = format!("^ cost {cost}, savings {savings}, threshold");
     let headings = ["note[inlined]: call to %get in %f", "note[replaceable]"];
     assert_has(&text, &[&figures, headings[0], headings[1], "a.clif:14:5"]);
+}
+
+/// Functions whose slot has one more access each, and gets out only in an inlined callee.
+fn many_functions(count: usize) -> String {
+    let function = |index: usize| {
+        format!(
+            "function %f{index}(i64) {{
+            ss0 = explicit_slot 8
+            fn0 = colocated %leak(i64, i64)
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            call fn0(v1, v0)
+            {}return
+        }}\n",
+            "store v0, v1\n call fn0(v0, v0)\n".repeat(index)
+        )
+    };
+    let leak = "function %leak(i64, i64) {\nblock0(v0: i64, v1: i64):\n store v0, v1\n return\n}\n";
+    leak.to_owned() + &String::from_iter((0..count).map(function))
+}
+
+#[test]
+fn a_large_input_gets_the_costliest_slots_and_what_to_do() {
+    let scratch = Scratch::with(many_functions(70));
+    let text = scratch.run("sroa --explain a.clif").ok();
+    assert!(text.lines().count() <= 200, "{text}");
+    assert_has(
+        &text,
+        &[
+            "70 of 70 slots",
+            "passed-to-call",
+            "ss0 of %f69",
+            "ss0 of %f60",
+        ],
+    );
+    assert_eq!(text.matches("help: turn on the inliner").count(), 10);
+
+    let slots = |options: &str| {
+        let text = scratch
+            .run(&format!("sroa --explain a.clif {options}"))
+            .ok();
+        text.matches("= bytes").count()
+    };
+    assert_eq!(
+        [slots("--all"), slots("--function %f3 --function f4")],
+        [70, 2]
+    );
+    scratch
+        .run("sroa --explain a.clif --function g")
+        .fails_with(&["there is no function %g"]);
+}
+
+#[test]
+fn a_cause_in_inlined_code_is_shown_in_the_callee() {
+    let text = Scratch::with(many_functions(2))
+        .run("sroa --explain --inline a.clif")
+        .ok();
+    assert_eq!(text.matches("a.clif:3:2").count(), 2, "{text}");
+}
+
+#[test]
+fn each_caret_is_on_an_instruction_that_fits_its_reason() {
+    let fits = |reason: &str, line: &str| {
+        let opcodes: &[&str] = match reason {
+            "passed-to-call" | "lent-to-call" | "run-time-length" | "call" => &["call"],
+            "returns-twice" => &["call", "func_addr"],
+            "address-stored" => &["store", "call", "atomic"],
+            "address-chosen" => &["select", "jump", "br", "try_call"],
+            "atomic" => &["atomic"],
+            "stack-map" => &["stack_map"],
+            "debug-tag" => &["<"],
+            "address-used" => return !line.contains("const") && !line.contains("stack_addr"),
+            _ => &["load", "store", "call", "atomic"],
+        };
+        opcodes.iter().any(|opcode| line.contains(opcode))
+    };
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../filetests");
+    let files = ["sroa", "inline", "hazard"].map(|name| fs::read_dir(folder.join(name)).unwrap());
+    let mut carets = 0;
+    for path in files
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path.extension() != Some("clif".as_ref()) {
+            continue;
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        let lines = Vec::from_iter(text.lines().map(|line| line.split(';').next().unwrap()));
+        for facts in ["", "--inline"].map(|options| json(&text, options)) {
+            for func in facts["functions"].as_array().unwrap() {
+                let [slots, calls] =
+                    ["slots", "calls"].map(|key| func[key].as_array().unwrap().iter());
+                let slots = slots.map(|slot| (slot["reason"].as_str(), &slot["reason_line"]));
+                for (reason, line) in slots.chain(calls.map(|call| (Some("call"), &call["line"]))) {
+                    if let (Some(reason), Some(line)) = (reason, line.as_u64()) {
+                        assert!(
+                            fits(reason, lines[line as usize - 1]),
+                            "{}:{line}: {reason}",
+                            path.display()
+                        );
+                        carets += 1;
+                    }
+                }
+            }
+        }
+    }
+    assert!(carets > 100, "{carets}");
 }

@@ -3,10 +3,12 @@
 mod bless;
 mod check;
 mod commands;
+mod dumps;
 mod explain;
 mod filetests;
 mod input;
 mod kinds;
+mod module;
 mod options;
 mod runner;
 mod support;

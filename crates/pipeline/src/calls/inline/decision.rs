@@ -1,6 +1,6 @@
 //! What the inliner tells about each call.
 
-use cranelift_codegen::ir::{Inst, UserFuncName};
+use cranelift_codegen::ir::{Inst, SourceLoc, UserFuncName};
 use std::fmt;
 
 /// The inliner's account of one call to a function whose body it knows.
@@ -9,6 +9,8 @@ use std::fmt;
 pub struct CallReport {
     /// The call, in the caller.
     pub inst: Inst,
+    /// Its source location, which tells where it is if it came with inlined code.
+    pub srcloc: SourceLoc,
     /// The function that it calls.
     pub callee: UserFuncName,
     /// The instructions that the callee's body would add.

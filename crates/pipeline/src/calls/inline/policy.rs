@@ -148,6 +148,7 @@ fn assess<'a>(
     let callee = callee_name(func, callee)?;
     let report = CallReport {
         inst: site.inst,
+        srcloc: func.srcloc(site.inst),
         callee,
         cost,
         savings,

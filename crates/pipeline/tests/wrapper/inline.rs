@@ -1,8 +1,7 @@
 //! The inliner, through `SroaModule` and `Pipeline::prepare_batch`. Its decisions on single calls
 //! are tested in `filetests/inline`.
 
-mod support;
-
+use crate::support::{SQUARE_IN_PLACE, call, define, parse, slot_bytes};
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, MemFlagsData, Opcode, StackSlot};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Flags};
@@ -14,16 +13,6 @@ use cranelift_module::{
 use cranelift_reader::parse_functions;
 use cranelift_sroa_pipeline::CallDecision::{self, *};
 use cranelift_sroa_pipeline::{Outcome, Pipeline, SroaModule};
-use support::{call, define, parse, slot_bytes};
-
-const SQUARE_IN_PLACE: &str = "
-    function u0:0(i64) {
-    block0(v0: i64):
-        v1 = load.i64 v0
-        v2 = imul v1, v1
-        store v2, v0
-        return
-    }";
 
 const SQUARE: &str = "
     function u0:1(i64) -> i64 {
@@ -40,6 +29,7 @@ const SQUARE: &str = "
 fn pipeline() -> Pipeline {
     let mut pipeline = Pipeline::new();
     pipeline.inline = true;
+    pipeline.fall_back = false;
     pipeline.options.remarks = true;
     pipeline
 }

@@ -1,17 +1,13 @@
 //! `SroaModule` around the modules that Cranelift ships.
 
-mod support;
-
+use crate::support::{call, define, object, parse, slot_bytes};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{StackSlot, UserStackMapEntry, types};
-use cranelift_codegen::settings::{self, Flags};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{DataDescription, FuncId, Linkage, Module, default_libcall_names};
-use cranelift_object::{ObjectBuilder, ObjectModule};
 use cranelift_sroa_pipeline::SroaModule;
 use cranelift_sroa_pipeline::sroa::{PointerUse, Reason, Summary};
-use support::{call, define, parse, slot_bytes};
 
 const LOCAL: &str = "
     function %local(i64) -> i64 {
@@ -46,17 +42,12 @@ fn jit() -> SroaModule<JITModule> {
     builder.symbol("double", double as *const u8);
     let mut module = SroaModule::new(JITModule::new(builder));
     module.pipeline_mut().options.remarks = true;
+    module.pipeline_mut().fall_back = false;
     module
 }
 
 extern "C" fn double(value: &mut i64) {
     *value *= 2;
-}
-
-fn object() -> ObjectModule {
-    let flags = Flags::new(settings::builder());
-    let isa = cranelift_native::builder().unwrap().finish(flags).unwrap();
-    ObjectModule::new(ObjectBuilder::new(isa, "test", default_libcall_names()).unwrap())
 }
 
 /// Declares the `callees` of a function in order, which makes them `u0:0`, `u0:1` and so on.
@@ -303,4 +294,13 @@ fn an_object_without_slots_is_the_same_byte_for_byte() {
     fill(&mut wrapped);
     let wrapped = wrapped.into_inner().finish().emit().unwrap();
     assert_eq!(wrapped, plain.finish().emit().unwrap());
+}
+
+#[test]
+fn definitions_that_bypass_the_wrapper_are_listed() {
+    let mut module = jit();
+    let (mut first, mut second) = (parse(&module, LOCAL), parse(&module, LOCAL));
+    define(&mut module, &mut first).unwrap();
+    let bypassed = define(&mut *module, &mut second).unwrap();
+    assert_eq!(Vec::from_iter(module.bypassed()), [bypassed]);
 }
