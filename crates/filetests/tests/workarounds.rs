@@ -21,7 +21,7 @@ enum Symptom {
 }
 use Symptom::*;
 
-/// `body` has an address in `v0` and an `i64` in `v1`. `SLOT` stands for a store to a slot, which
+/// `body` has an address in `v0` and an `i64` in `v1`. `SLOT` stands for a copy to a slot, which
 /// the pass removes and stock Cranelift is not given. Lines up to `last_line` have the fault.
 #[track_caller]
 fn check(last_line: u32, target: &str, symptom: Symptom, body: &str) {
@@ -32,6 +32,7 @@ fn check(last_line: u32, target: &str, symptom: Symptom, body: &str) {
                  ss0 = explicit_slot 8
                  ss1 = explicit_slot 8, key = 1
                  ss2 = explicit_slot 8, key = 2
+                 fn0 = %Memcpy(i64, i64, i64)
                  region0 = 0 \"first\"
              block0(v0: i64, v1: i64):
                  v99 = stack_addr.i64 ss0
@@ -61,7 +62,7 @@ fn check(last_line: u32, target: &str, symptom: Symptom, body: &str) {
         cranelift_line() <= last_line,
         "whether stock Cranelift has the fault"
     );
-    let mut guarded = function("store notrap v1, v99");
+    let mut guarded = function("v98 = iconst.i64 8\n call fn0(v99, v1, v98)");
     assert!(Sroa::new().run(&mut guarded, &*isa).is_changed);
     assert!(
         !shows(symptom, guarded.clone(), &*isa),
@@ -126,6 +127,11 @@ fn polling() {
         block1:\n v2 = load.i64 notrap v0\n SLOT\n brif v2, block2, block1
         block2:";
     check(139, "x86_64", Drops(Opcode::Load), body);
+    let until_two_reads_differ = "jump block1
+        block1:\n v2 = load.i64 notrap v0\n SLOT\n v3 = load.i64 notrap v0\n v4 = icmp eq v2, v3
+        brif v4, block1, block2
+        block2:";
+    check(139, "x86_64", Drops(Opcode::Load), until_two_reads_differ);
 }
 
 #[test]

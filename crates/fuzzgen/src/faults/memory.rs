@@ -3,7 +3,7 @@
 use super::text::{Demand, POLLED, Text, Value};
 use cranelift_codegen::ir::types::*;
 
-/// Loads and stores of two words, with and without a region, some in a branch or a loop.
+/// Loads and stores of two words, with either region or none, some in a branch or a loop.
 pub(super) fn vanished_fence(text: &mut Text) -> (Value, Demand) {
     let regions = [0, 1].map(|id| text.declare("region", format_args!("{id} \"word {id}\"")));
     let (buffer, hash) = (text.buffer, text.slot(8, 8));
@@ -17,7 +17,11 @@ pub(super) fn vanished_fence(text: &mut Text) -> (Value, Demand) {
             let region = if is_load == (text.rng.u8(..5) > 0) {
                 ""
             } else {
-                &regions[word]
+                &regions[if text.rng.u8(..4) == 0 {
+                    1 - word
+                } else {
+                    word
+                }]
             };
             let address = format!("{buffer}+{}", 8 * word);
             if is_load {

@@ -12,10 +12,12 @@
 //!
 //! After a fence, a load is not taken for an earlier value, and a store is neither idempotent nor
 //! the end of an earlier one. An access that repeats the one before it in the input, with nothing
-//! between them, gets no fence: Cranelift merges those two without the passes as well.
+//! between them, gets no fence: Cranelift merges or fuses those two without the passes as well.
 
 use super::barriers::fence_before;
+use super::idempotent_stores::may_be_idempotent;
 use super::sites::{Sites, is_fence};
+use crate::analysis::graph::Graph;
 use crate::ir::memory::{all_flags, is_exact};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::immediates::Offset32;
@@ -25,9 +27,10 @@ use smallvec::SmallVec;
 /// How many accesses back a repetition is looked for.
 const WINDOW: usize = 8;
 
-/// The exact accesses of the input that Cranelift merges with an earlier one, in order.
+/// The exact accesses of the input that Cranelift merges or fuses with an earlier one, in order, and
+/// whether that is a load.
 #[derive(Default)]
-pub struct Repetitions(Vec<Inst>);
+pub struct Repetitions(Vec<(Inst, bool)>);
 
 impl Repetitions {
     /// Looks at `func` before any pass has.
@@ -39,7 +42,8 @@ impl Repetitions {
         let dfg = &func.dfg;
         for block in func.layout.blocks() {
             // The last store, and the loads since.
-            let mut recent = SmallVec::<[(Place, bool); WINDOW]>::new();
+            let mut recent = SmallVec::<[Place; WINDOW]>::new();
+            let mut follows_load = false;
             for inst in func.layout.block_insts(block) {
                 let opcode = dfg.insts[inst].opcode();
                 let Some(place) = place(func, inst) else {
@@ -49,25 +53,28 @@ impl Repetitions {
                     continue;
                 };
                 let repeats = match opcode.can_store() {
-                    true => recent.last() == Some(&(place, true)),
-                    false => recent.iter().any(|earlier| earlier.0 == place),
+                    true => recent.last() == Some(&place),
+                    false => recent.contains(&place),
                 };
                 if repeats && is_exact(dfg.mem_flags[place.2]) {
-                    self.0.push(inst);
+                    self.0.push((inst, follows_load));
                 }
                 if opcode.can_store() || recent.len() == WINDOW {
                     recent.clear();
                 }
-                recent.push((place, opcode.can_store()));
+                recent.push(place);
+                follows_load = opcode.can_load();
             }
         }
         self.0.sort_unstable();
     }
 }
 
-pub fn guard(func: &mut Function, sites: &Sites, repetitions: &Repetitions) {
+pub fn guard(func: &mut Function, graph: &Graph, sites: &Sites, repetitions: &Repetitions) {
     for &inst in &sites.exact_accesses {
-        if repetitions.0.binary_search(&inst).is_err() {
+        let has = |follows_load| repetitions.0.binary_search(&(inst, follows_load)).is_ok();
+        let is_left_alone = has(false) || has(true) && !may_be_idempotent(func, graph, inst);
+        if !is_left_alone {
             fence_before(func, inst);
         }
     }

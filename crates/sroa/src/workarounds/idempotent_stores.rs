@@ -18,28 +18,32 @@ use super::barriers::fence_before;
 use super::sites::Sites;
 use crate::analysis::graph::Graph;
 use crate::ir::constant::{fold_binary, fold_inst, sign_extend};
-use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef, types};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value, ValueDef, types};
 
 /// How many instructions deep a value is computed.
 const DEPTH: u32 = 5;
 
 pub fn guard(func: &mut Function, graph: &Graph, sites: &Sites) {
     for &store in &sites.trapping_stores {
-        let InstructionData::Store {
-            opcode: Opcode::Store,
-            args: [value, address],
-            offset,
-            ..
-        } = func.dfg.insts[store]
-        else {
-            continue;
-        };
-        let samples = Samples { func, graph };
-        let held = samples.memory(address, offset.into());
-        if samples.value(value, DEPTH, true) == sign_extend(held, func.dfg.value_type(value)) {
+        if may_be_idempotent(func, graph, store) {
             fence_before(func, store);
         }
     }
+}
+
+pub fn may_be_idempotent(func: &Function, graph: &Graph, store: Inst) -> bool {
+    let InstructionData::Store {
+        opcode: Opcode::Store,
+        args: [value, address],
+        offset,
+        ..
+    } = func.dfg.insts[store]
+    else {
+        return false;
+    };
+    let samples = Samples { func, graph };
+    let held = samples.memory(address, offset.into());
+    samples.value(value, DEPTH, true) == sign_extend(held, func.dfg.value_type(value))
 }
 
 struct Samples<'a> {

@@ -42,6 +42,8 @@ pub struct WaitingLoop {
 #[derive(Default)]
 pub struct Loops {
     pub waiting: Vec<WaitingLoop>,
+    /// In loops with no counted exit, the loads that may read what one before them has.
+    pub second_reads: Vec<Inst>,
     /// The blocks of the current loop, and the last header that each block was found under.
     body: Vec<Node>,
     headers: SecondaryMap<Node, PackedOption<Node>>,
@@ -53,6 +55,7 @@ pub struct Loops {
 impl Loops {
     pub fn compute(&mut self, func: &Function, graph: &Graph, sites: &Sites) {
         self.waiting.clear();
+        self.second_reads.clear();
         if !graph.has_cycles() {
             return;
         }
@@ -121,7 +124,8 @@ impl Loops {
         header: Node,
         budget: &mut Budget,
     ) -> Option<Option<WaitingLoop>> {
-        let (mut rereads, mut has_counted_exit, mut has_polled_exit) = (false, false, false);
+        let (mut has_counted_exit, mut has_polled_exit) = (false, false);
+        let mut reads = SmallVec::<[_; 8]>::new();
         // What a join gets then depends on memory, whatever its edges pass.
         let mut has_polled_branch = false;
         for index in 0..self.body.len() {
@@ -140,7 +144,9 @@ impl Loops {
                 for &result in func.dfg.inst_results(inst) {
                     self.set(result, change);
                 }
-                rereads |= opcode.can_load() && change != Change::Counted;
+                if opcode.can_load() && change != Change::Counted {
+                    reads.push((func.dfg.insts[inst].load_store_offset(), inst));
+                }
 
                 let is_polled = matches!(change, Change::Polled | Change::Either);
                 let leaves = |edge: &Edge| self.headers[edge.node] != header.into();
@@ -153,6 +159,12 @@ impl Loops {
                 has_polled_branch |= opcode.is_branch() && is_polled;
             }
         }
+        if !has_counted_exit {
+            reads.sort_by_key(|read| read.0);
+            let repeated = reads.windows(2).filter(|pair| pair[0].0 == pair[1].0);
+            self.second_reads.extend(repeated.map(|pair| pair[1].1));
+        }
+        let rereads = !reads.is_empty();
         Some((has_polled_exit || !has_counted_exit).then_some(WaitingLoop { header, rereads }))
     }
 

@@ -33,12 +33,14 @@ use dead_stores::LastStores;
 use exact_accesses::Repetitions;
 use loops::Loops;
 use promises::drop_dependent_can_move;
+use regions::Regions;
 use sinking::Sinking;
 use sites::Sites;
 
 #[derive(Default)]
 pub struct Guards {
     repetitions: Repetitions,
+    regions: Regions,
     sites: Sites,
     loops: Loops,
     last_stores: LastStores,
@@ -55,6 +57,7 @@ impl Guards {
         self.repetitions.compute(cx.func);
         drop_dependent_can_move(cx.func, &mut self.old_flags);
         let input = cx.cache.scan(cx.func, cx.setting);
+        self.regions.note_epochs(cx.func, input.graph);
         declare_alignment(cx.func, input, &mut self.old_alignments);
     }
 
@@ -80,13 +83,11 @@ impl Guards {
 
         // The stores and calls that vanished were fences to alias analysis.
         atomics::guard(func, sites);
-        exact_accesses::guard(func, sites, &self.repetitions);
+        exact_accesses::guard(func, graph, sites, &self.repetitions);
         idempotent_stores::guard(func, graph, sites);
         polling::guard(func, graph, loops);
         dead_stores::guard(func, graph, sites, loops, &mut self.last_stores);
-        if func.dfg.alias_regions.len() > 0 {
-            regions::guard(func, graph, sites);
-        }
+        self.regions.guard(func, graph);
 
         // The loads that vanished kept the optimiser and the backends from matching.
         fused_comparisons::guard(func, target, graph, sites);

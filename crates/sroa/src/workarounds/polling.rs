@@ -12,9 +12,10 @@
 //! ```
 //!
 //! Every way round passes the header, so each load of the loop, and each load after it, reads
-//! memory anew. Loops that are counted keep the values that were loaded before them.
+//! memory anew. A loop that only memory can end may be waiting for two reads to differ, so those
+//! are kept apart too. Loops that are counted keep the values that were loaded before them.
 
-use super::barriers::fence_block;
+use super::barriers::{fence_before, fence_block};
 use super::loops::Loops;
 use crate::analysis::graph::Graph;
 use cranelift_codegen::ir::Function;
@@ -22,5 +23,8 @@ use cranelift_codegen::ir::Function;
 pub fn guard(func: &mut Function, graph: &Graph, loops: &Loops) {
     for waiting in loops.waiting.iter().filter(|waiting| waiting.rereads) {
         fence_block(func, graph.block(waiting.header));
+    }
+    for &load in &loops.second_reads {
+        fence_before(func, load);
     }
 }

@@ -1,7 +1,7 @@
-//! Cranelift 0.135 to 0.139 take a load with no alias region to miss every store that has one.
+//! Cranelift 0.135 to 0.139 take an access to miss every store that has another alias region.
 //!
-//! Frontends rely on the opposite, and are right as long as some call or plain store stands between
-//! the two. When that goes, a fence takes its place:
+//! That holds for a load with no region too. Frontends rely on the opposite, and are right as long
+//! as some call or plain store stands between the two. When that goes, a fence takes its place:
 //!
 //! ```clif
 //! v2 = load.i64 v0                 v2 = load.i64 v0
@@ -10,119 +10,174 @@
 //! v3 = load.i64 v0                 v3 = load.i64 v0
 //! ```
 //!
-//! A store with no region needs the same, or it is dropped if it restores the earlier value. From
-//! 0.139 on, such a store is no fence either, so an access with a region needs one after it. Two
-//! regions are kept apart only in a function that uses both for one address.
+//! Each access of the input has an *epoch*: the last fence before it. Cranelift merges only within
+//! one epoch. So an access needs a fence if, since the last one that is left, there may have been a
+//! store with another region, and an access of another epoch. New accesses have no epoch, and differ
+//! from all. What Cranelift merges in the input, it still can.
 //!
-//! One sweep finds what may have been stored since the last fence. It assumes the worst of a back
-//! edge, so it needs no second.
+//! Both sweeps assume of a back edge all that its loops hold, so neither needs a second.
 
 use super::barriers::fence_before;
-use super::sites::{Sites, is_fence};
+use super::sites::is_fence;
+use crate::analysis::components::Components;
 use crate::analysis::graph::{Graph, Node};
-use crate::version::PLAIN_STORES_ARE_FENCES;
-use alloc::collections::BTreeMap;
+use crate::version::{PLAIN_STORES_ARE_FENCES, is_volatile};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{AliasRegion, Function, InstructionData};
+use cranelift_codegen::ir::{AliasRegion, Function, Inst, InstructionData};
+use cranelift_codegen::packed_option::PackedOption;
 
-/// The stores since the last fence.
+/// A set, as far as it matters whether it holds anything but one value.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Pending {
+enum Few<T> {
     #[default]
-    Nothing,
-    /// All have this region, or none.
-    All(Option<AliasRegion>),
-    /// They have several regions.
-    Regions,
-    Anything,
+    None,
+    One(T),
+    Many,
 }
 
-impl Pending {
+impl<T: Copy + PartialEq> Few<T> {
     fn join(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Nothing, either) | (either, Self::Nothing) => either,
+            (Self::None, either) | (either, Self::None) => either,
             _ if self == other => self,
-            (Self::All(Some(_)) | Self::Regions, Self::All(Some(_)) | Self::Regions) => {
-                Self::Regions
-            }
-            _ => Self::Anything,
-        }
-    }
-
-    /// Whether an access with `region` may need one of the stores, which Cranelift would miss.
-    fn hides_from(self, region: Option<AliasRegion>, regions_overlap: bool) -> bool {
-        match self {
-            Self::Nothing => false,
-            Self::All(stored) if stored == region => false,
-            Self::All(Some(_)) | Self::Regions => region.is_none() || regions_overlap,
-            Self::All(None) | Self::Anything => true,
+            _ => Self::Many,
         }
     }
 }
 
-pub fn guard(func: &mut Function, graph: &Graph, sites: &Sites) {
-    let last = |has: fn(&Sites, Node) -> bool| graph.nodes().rev().find(|&node| has(sites, node));
-    let last_with_region = last(|sites, node| sites.effects[node].stores_to_a_region);
-    let last_plain = last(|sites, node| sites.effects[node].last_store.is_some());
-    let regions_overlap = regions_overlap(func);
-
-    let mut at_end = SecondaryMap::<Node, Pending>::with_capacity(graph.len());
-    for node in graph.nodes() {
-        let (entries, back_edges) = graph.entries_and_back_edges(node);
-        let incoming = entries.iter().map(|edge| at_end[edge.node]);
-        let mut pending = incoming.fold(Pending::Nothing, Pending::join);
-        if !back_edges.is_empty() && last_with_region >= Some(node) {
-            pending = pending.join(Pending::Regions);
-        }
-        if !back_edges.is_empty() && last_plain >= Some(node) && !PLAIN_STORES_ARE_FENCES {
-            pending = pending.join(Pending::All(None));
-        }
-
-        let mut next = func.layout.first_inst(graph.block(node));
-        while let Some(inst) = next {
-            next = func.layout.next_inst(inst);
-            let data = func.dfg.insts[inst];
-            if is_fence(data.opcode()) {
-                pending = Pending::Nothing;
-            } else if matches!(
-                data,
-                InstructionData::Load { .. } | InstructionData::Store { .. }
-            ) {
-                let region = data.alias_region(&func.dfg);
-                if pending.hides_from(region, regions_overlap) {
-                    fence_before(func, inst);
-                    pending = Pending::Nothing;
-                }
-                if data.opcode().can_store() && (region.is_some() || !PLAIN_STORES_ARE_FENCES) {
-                    pending = pending.join(Pending::All(region));
-                }
-            }
-        }
-        at_end[node] = pending;
-    }
+/// What an instruction is to alias analysis.
+#[derive(Clone, Copy, Default)]
+struct Role {
+    /// Its region, if it is a load or a store that may be merged.
+    access: Option<Option<AliasRegion>>,
+    is_fence: bool,
+    is_store: bool,
 }
 
-/// Whether two regions are used for one place.
-fn regions_overlap(func: &Function) -> bool {
-    let dfg = &func.dfg;
-    let mut seen = BTreeMap::new();
-    let mut insts = func
-        .layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block));
-    dfg.alias_regions.len() > 1
-        && insts.any(|inst| {
-            let (address, offset) = match dfg.insts[inst] {
-                InstructionData::Load { arg, offset, .. }
-                | InstructionData::Store {
-                    args: [_, arg],
-                    offset,
-                    ..
-                } => (arg, i32::from(offset)),
-                _ => return false,
+impl Role {
+    fn of(func: &Function, inst: Inst) -> Self {
+        let data = func.dfg.insts[inst];
+        let (InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. }) = data
+        else {
+            return Self {
+                is_fence: is_fence(data.opcode()),
+                ..Self::default()
             };
-            let place = (dfg.resolve_aliases(address), offset);
-            (dfg.insts[inst].alias_region(dfg))
-                .is_some_and(|region| *seen.entry(place).or_insert(region) != region)
-        })
+        };
+        let (flags, is_store) = (func.dfg.mem_flags[flags], data.opcode().can_store());
+        let region = flags.alias_region();
+        let is_pure = flags.readonly() && flags.can_move() && flags.notrap() && !is_store;
+        Self {
+            access: (!is_pure && !is_volatile(flags)).then_some(region),
+            is_fence: is_volatile(flags)
+                || (is_store && region.is_none() && PLAIN_STORES_ARE_FENCES),
+            is_store,
+        }
+    }
+}
+
+/// Of the accesses since the last fence: the regions of the stores, and the epochs of all.
+type Pending = (Few<Option<AliasRegion>>, Few<Inst>);
+
+#[derive(Default)]
+pub struct Regions {
+    /// A fence, or the first instruction of a block where epochs meet.
+    epochs: SecondaryMap<Inst, PackedOption<Inst>>,
+    components: Components<Node>,
+}
+
+impl Regions {
+    /// Looks at `func` before any pass has.
+    pub fn note_epochs(&mut self, func: &Function, graph: &Graph) {
+        self.epochs.clear();
+        if func.dfg.alias_regions.len() == 0 {
+            return;
+        }
+        let has_fence = self.per_component(func, graph, |any: bool, role| any || role.is_fence);
+        let mut at_end = SecondaryMap::<Node, Few<Inst>>::with_capacity(graph.len());
+        for node in graph.nodes() {
+            let (entries, back_edges) = graph.entries_and_back_edges(node);
+            let incoming = entries.iter().map(|edge| at_end[edge.node]);
+            let may_differ = !back_edges.is_empty() && has_fence[self.components.leader(node)];
+            let mut epoch = match incoming.fold(Few::None, Few::join) {
+                Few::One(epoch) if !may_differ => Some(epoch),
+                _ => None,
+            };
+            for inst in func.layout.block_insts(graph.block(node)) {
+                self.epochs[inst] = (*epoch.get_or_insert(inst)).into();
+                if Role::of(func, inst).is_fence {
+                    epoch = Some(inst);
+                }
+            }
+            at_end[node] = epoch.map_or(Few::Many, Few::One);
+        }
+    }
+
+    pub fn guard(&mut self, func: &mut Function, graph: &Graph) {
+        if func.dfg.alias_regions.len() == 0 {
+            return;
+        }
+        let add_store = |regions: Few<_>, role: Role| match role.access {
+            Some(region) if role.is_store && !role.is_fence => regions.join(Few::One(region)),
+            _ => regions,
+        };
+        let in_loops = self.per_component(func, graph, add_store);
+        let mut at_end = SecondaryMap::<Node, Pending>::with_capacity(graph.len());
+        for node in graph.nodes() {
+            let (entries, back_edges) = graph.entries_and_back_edges(node);
+            let (mut stores, mut epochs) = Pending::default();
+            for (more_stores, more_epochs) in entries.iter().map(|edge| at_end[edge.node]) {
+                (stores, epochs) = (stores.join(more_stores), epochs.join(more_epochs));
+            }
+            // An access is merged only with one that dominates it, so no epoch comes round.
+            if !back_edges.is_empty() {
+                stores = stores.join(in_loops[self.components.leader(node)]);
+            }
+
+            let mut next = func.layout.first_inst(graph.block(node));
+            while let Some(inst) = next {
+                next = func.layout.next_inst(inst);
+                let role = Role::of(func, inst);
+                let own = self.epochs[inst].expand().map_or(Few::Many, Few::One);
+                if let Some(region) = role.access {
+                    let may_merge_anew = epochs != Few::None && epochs.join(own) == Few::Many;
+                    if may_merge_anew && stores.join(Few::One(region)) == Few::Many {
+                        fence_before(func, inst);
+                        (stores, epochs) = Pending::default();
+                    }
+                    (stores, epochs) = (add_store(stores, role), epochs.join(own));
+                }
+                if role.is_fence {
+                    // A plain store opens an epoch, in which loads get its value.
+                    let opened = if own == Few::Many {
+                        own
+                    } else {
+                        Few::One(inst)
+                    };
+                    (stores, epochs) = (Few::None, role.access.map_or(Few::None, |_| opened));
+                }
+            }
+            at_end[node] = (stores, epochs);
+        }
+    }
+
+    /// Folds the roles of the instructions of each component, under its leader.
+    fn per_component<T: Copy + Default>(
+        &mut self,
+        func: &Function,
+        graph: &Graph,
+        add: impl Fn(T, Role) -> T,
+    ) -> SecondaryMap<Node, T> {
+        let mut sums = SecondaryMap::new();
+        if graph.has_cycles() {
+            let predecessors = |node| graph.predecessors(node).iter().map(|edge| edge.node);
+            self.components.compute(graph.nodes(), predecessors);
+            for node in graph.nodes() {
+                let sum = &mut sums[self.components.leader(node)];
+                let insts = func.layout.block_insts(graph.block(node));
+                *sum = insts.map(|inst| Role::of(func, inst)).fold(*sum, &add);
+            }
+        }
+        sums
+    }
 }

@@ -9,7 +9,7 @@ use crate::ir::target::{int_type, is_full_vector};
 use crate::report::Transform;
 use crate::slots::plan::parts::Part;
 use crate::version::with_flag;
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, MemFlagsData};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData};
 use cranelift_codegen::ir::{Type, Value, types};
 
 impl Rewriter<'_> {
@@ -64,14 +64,6 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Cranelift's alias analysis takes an access with no region to be independent of earlier
-    /// stores that have one. The call that it replaces was a fence, and so is a sequence point.
-    fn fence(&mut self, flags: MemFlagsData) {
-        if flags.alias_region().is_none() && self.func().dfg.alias_regions.len() > 0 {
-            self.pos.ins().sequence_point();
-        }
-    }
-
     /// The value of type `ty` at `offset` of what was read, in the target's byte order.
     pub(super) fn load_from(&mut self, read: ReadId, offset: u32, ty: Type) -> Value {
         let data = &self.scratch.contents.reads[read];
@@ -91,7 +83,6 @@ impl Rewriter<'_> {
             self.record(Transform::SplitLoad);
         }
         let value = self.at(point, |this| {
-            this.fence(flags);
             let (base, offset) = this.operands(address);
             this.pos.ins().load(ty, flags, base, offset)
         });
@@ -152,7 +143,6 @@ impl Rewriter<'_> {
             let word = slice(&ahead, 0, ty.bytes());
             if word.iter().any(|piece| piece.source != Source::Undefined) {
                 let value = self.assemble(&word, ty, self.target.order);
-                self.fence(address.flags);
                 let (base, offset) = self.operands(address.plus(position));
                 self.pos.ins().store(address.flags, value, base, offset);
             }
