@@ -1,5 +1,6 @@
 //! What the embedder knows about the functions that a function calls.
 
+use crate::effects::Effects;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{FuncRef, Function, Signature};
@@ -14,6 +15,12 @@ pub trait Callees {
     fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {
         let _ = (address, signature);
         Callee::default()
+    }
+
+    /// What `callee` does besides. It counts only along with a [`Summary`].
+    fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
+        let _ = (func, callee);
+        Effects::default()
     }
 
     /// Whether the address of `setjmp` or its kin may be around though no function in sight takes

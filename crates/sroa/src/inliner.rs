@@ -25,7 +25,7 @@ pub trait Inliner {
         bytes: Range<i64>,
     ) -> Option<Constant>;
 
-    /// Is shown the function when it is finished, but for the guards against Cranelift's faults.
-    /// Those are added to each caller anew.
+    /// Is shown the function when it is finished, but for its frame, its short copies and the
+    /// guards against Cranelift's faults. Those are done for each caller anew.
     fn remember(&mut self, func: &Function, profile: Profile);
 }

@@ -51,6 +51,7 @@ extern crate cranelift_codegen_139 as cranelift_codegen;
 
 mod analysis;
 mod callees;
+mod effects;
 mod inliner;
 mod ir;
 mod manager;
@@ -68,11 +69,13 @@ mod version;
 mod workarounds;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
+pub use effects::Effects;
+pub use ir::life::end_life;
 pub use options::{InlineHint, Options};
 pub use pass::{Pass, PassSet};
 pub use report::{
-    DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind, SlotReport, Stats,
-    Transform,
+    CopyReason, CopyReport, DebugPiece, Fate, Partition, Reason, Remark, Report, Slice, SliceKind,
+    SlotReport, Stats, Transform,
 };
 pub use sroa::Sroa;
 pub use version::cranelift_line;

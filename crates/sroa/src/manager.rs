@@ -11,11 +11,15 @@ use crate::simplify::fold::Folder;
 use crate::simplify::tables::expand_small_tables;
 use crate::simplify::thread::Threader;
 use crate::slots::context::Context;
-use crate::slots::copies::forward::Forwarder;
+use crate::slots::copies::elide::Elider;
 use crate::slots::copies::short::expand_short_copies;
+use crate::slots::copies::swap::swap_in_place;
+use crate::slots::copies::trim::Trimmer;
 use crate::slots::expose::call_edges::split_call_edges;
 use crate::slots::expose::choices::choice::Choices;
+use crate::slots::expose::gaps::close_gaps;
 use crate::slots::expose::long_blocks::split_long_blocks;
+use crate::slots::expose::lookups::shift_lookups;
 use crate::slots::expose::realign::realign;
 use crate::slots::frame::Frame;
 use crate::slots::promote::Promoter;
@@ -28,7 +32,8 @@ use cranelift_codegen::verify_function;
 #[derive(Default)]
 pub struct Passes {
     pub choices: Choices,
-    forwarder: Forwarder,
+    trimmer: Trimmer,
+    elider: Elider,
     pub promoter: Promoter,
     folder: Folder,
     threader: Threader,
@@ -43,6 +48,7 @@ pub struct Manager<'a> {
     pub inliner: Option<&'a mut dyn Inliner>,
     /// What `summarise` has found.
     pub profile: Option<Profile>,
+    pub is_remembered: bool,
     /// Some pass has changed the function.
     pub is_changed: bool,
     /// The passes after which the function was printed.
@@ -58,7 +64,8 @@ impl Manager<'_> {
             Pass::SplitCallEdges => split_call_edges(cx),
             Pass::Realign => realign(cx),
             Pass::UnfoldChoices => passes.choices.run(cx),
-            Pass::ForwardCopies => passes.forwarder.run(cx),
+            Pass::CloseGaps => close_gaps(cx),
+            Pass::ShiftLookups => shift_lookups(cx),
             Pass::Promote => passes.promoter.run(cx),
             Pass::Inline => self.inline(),
             Pass::ReadConstants => match &self.inliner {
@@ -72,6 +79,9 @@ impl Manager<'_> {
             Pass::Fold => passes.folder.run(cx),
             Pass::MergeBlocks => merge_blocks(cx),
             Pass::Thread => passes.threader.run(cx),
+            Pass::TrimCopies => passes.trimmer.run(cx),
+            Pass::SwapInPlace => swap_in_place(cx),
+            Pass::ElideCopies => passes.elider.run(cx),
             Pass::PackFrame => passes.frame.run(cx),
             Pass::ShortCopies => expand_short_copies(cx),
             Pass::SmallTables => expand_small_tables(cx),
@@ -132,6 +142,19 @@ impl Manager<'_> {
                 .push((pass, cx.func.display().to_string()));
         }
         is_changed
+    }
+
+    /// Shows the inliner the function as its callers are to get it, unless it has seen it.
+    pub fn remember(&mut self) {
+        let cx = &mut self.cx;
+        if let Some(inliner) = &mut self.inliner
+            && cx.report.broken_by.is_none()
+            && !core::mem::replace(&mut self.is_remembered, true)
+        {
+            let profile = (self.profile.take())
+                .unwrap_or_else(|| Profile::without_summary(cx.func, cx.cache, cx.setting));
+            inliner.remember(cx.func, profile);
+        }
     }
 
     /// Lists the uses of each slot for the remarks, before a pass removes them.

@@ -5,6 +5,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{StackSlot, ValueLabel};
 
+pub(crate) const DEFAULT_MAX_SLOT_SIZE: u32 = 4096;
+
 /// Settings of the pass. Start from [`Options::default`] and change fields.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,6 +23,12 @@ pub struct Options {
     pub pack_frame: bool,
     /// Slots that stay exactly as they are, such as C's `volatile` locals.
     pub pinned: Vec<StackSlot>,
+    /// The positions of parameters that alias nothing else: while the function runs, the bytes
+    /// that it reaches through one are reached through no other pointer, by anybody.
+    pub unaliased_params: Vec<usize>,
+    /// The same of every `sret` parameter. Besides, nobody minds what its bytes hold if the function
+    /// fails, or returns without writing them.
+    pub unaliased_sret: bool,
     /// No indirect call reaches `setjmp` or its kin. Without this, a function is left alone if it
     /// makes one with such a signature to an unknown target. A batch finds it out for itself.
     pub indirect_calls_return_once: bool,
@@ -54,12 +62,14 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            max_slot_size: 4096,
+            max_slot_size: DEFAULT_MAX_SLOT_SIZE,
             max_partitions: 128,
             promote_only: false,
             partial_escape: true,
             pack_frame: true,
             pinned: Vec::new(),
+            unaliased_params: Vec::new(),
+            unaliased_sret: false,
             indirect_calls_return_once: false,
             returns_twice: Vec::new(),
             inline_threshold: None,

@@ -17,6 +17,9 @@ pub struct Report {
     pub stats: Stats,
     /// One entry for each slot, in order, if [`Options::remarks`](crate::Options::remarks) is set.
     pub slots: Vec<SlotReport>,
+    /// The copies of at least 16 bytes to or from a slot that remain, if
+    /// [`Options::remarks`](crate::Options::remarks) is set.
+    pub copies: Vec<CopyReport>,
     /// Where promoted bytes went, if
     /// [`Options::first_debug_label`](crate::Options::first_debug_label) is set.
     pub pieces: Vec<DebugPiece>,
@@ -97,7 +100,11 @@ named_enum! {
         SelectAccess = "select-access": "an access through a chosen address became a `select`",
         BranchAccess = "branch-access": "an access through a chosen address became a branch",
         DeadStore = "dead-store": "a write to bytes that are never read was removed",
-        ForwardSource = "forward-source": "a copied slot is read from its source",
+        ForwardSource = "forward-source": "a copied slot lives at the source or the destination of the copy",
+        MergeSlots = "merge-slots": "two slots that a copy joined became one",
+        TrimCopy = "trim-copy": "a long copy or fill lost the bytes that do not matter, or became a fill",
+        Swap = "swap": "a swap through a slot goes through registers",
+        ShiftLookup = "shift-lookup": "a lookup in a small table of constants became a shift",
         PartOfSlot = "part-of-slot": "part of a slot was promoted and the rest stayed",
         PartialEscape = "partial-escape": "a slot is in registers until its address escapes",
         WriteBack = "write-back": "a partition was stored for someone else to see",
@@ -140,11 +147,49 @@ named_enum! {
 }
 
 named_enum! {
+    /// Why the two ends of a copy are not one.
+    CopyReason {
+        Kept = "kept": "one side must stay where it is",
+        Escapes = "escapes": "the address of the slot escapes",
+        BothEscape = "both-escape": "both addresses are out at once, and could be compared",
+        BothNeeded = "both-needed": "one side is read after the other was written",
+        Overwritten = "overwritten": "the other side may be written while the slot is in use",
+        SeenEarly = "seen-early": "another pointer or a callee may read the destination before the copy",
+        SeenOnFailure = "seen-on-failure": "a trap or an exception could show the destination half written",
+        NotOnEveryPath = "not-on-every-path": "on some path the slot is used and no copy follows",
+        Alignment = "alignment": "the other side may be less aligned than the slot must be",
+        AddressComesLate = "address-comes-late": "the other side's address is not known wherever the slot is used",
+        PartOfSlot = "part-of-slot": "it moves too little of the slot",
+        WithinSlot = "within-slot": "both its ends are in one slot",
+        RunTimeOffset = "run-time-offset": "one side is at an offset known only at run time",
+        OverBudget = "over-budget": "following it would exceed the work budget",
+    }
+}
+
+/// A copy of constant length that remains: a call, or the loads and stores between two places.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CopyReport {
+    /// The call or the first store: that of the input, unless it was inlined.
+    pub inst: Inst,
+    /// How many bytes move, summed over all copies between the two places.
+    pub bytes: u64,
+    /// The source, if that is a slot.
+    pub from: Option<StackSlot>,
+    /// The destination, if that is a slot.
+    pub to: Option<StackSlot>,
+    /// Why it remains.
+    pub reason: CopyReason,
+    /// The instruction of the input that is in the way.
+    pub cause: Option<Inst>,
+}
+
+named_enum! {
     /// What became of a slot or of a partition.
     Fate {
         Promoted = "promoted": "it lives in SSA values and takes no frame space",
         Removed = "removed": "it is never read, and is gone",
-        Forwarded = "forwarded": "it is read from the memory that it was copied from",
+        Forwarded = "forwarded": "it lives in the memory that it was copied from or to",
         Partial = "partial": "some accesses became SSA values, and it keeps frame space",
         Memory = "memory": "it stays in memory",
     }

@@ -8,11 +8,21 @@ const MAX_ROUNDS: usize = 12;
 /// Threading a jump may reveal another.
 const THREADING_ROUNDS: usize = 3;
 /// After any of these, a new scan sees more.
-const EXPOSE: [Pass; 4] = [SplitCallEdges, Realign, UnfoldChoices, ForwardCopies];
+const EXPOSE: [Pass; 5] = [
+    SplitCallEdges,
+    Realign,
+    UnfoldChoices,
+    CloseGaps,
+    ShiftLookups,
+];
+/// After any of these, more may be promoted, and another may find work.
+const COPIES: [Pass; 3] = [TrimCopies, SwapInPlace, ElideCopies];
+const COPY_ROUNDS: usize = 4;
 
 /// For a function by itself. If no slot of it changes, it stays as it came.
 pub fn alone(m: &mut Manager) {
     replace_aggregates(m);
+    remove_copies(m);
     m.run(PackFrame);
     if m.is_changed {
         m.run(ShortCopies);
@@ -38,10 +48,13 @@ pub fn across_calls(m: &mut Manager) {
         simplify(m);
     }
     replace_aggregates(m);
+    remove_copies(m);
+    m.run(Summarise);
+    // A caller can do more with slots that are still apart, and with copies that are still whole.
+    m.remember();
     m.run(PackFrame);
     m.run(ShortCopies);
     m.run(SmallTables);
-    m.run(Summarise);
 }
 
 fn replace_aggregates(m: &mut Manager) {
@@ -55,6 +68,15 @@ fn replace_aggregates(m: &mut Manager) {
         if !(m.run(Promote) && (m.passes.promoter.has_revealed || m.passes.choices.is_held)) {
             break;
         }
+    }
+}
+
+fn remove_copies(m: &mut Manager) {
+    for _ in 0..COPY_ROUNDS {
+        if !COPIES.iter().any(|&pass| m.run(pass)) {
+            break;
+        }
+        replace_aggregates(m);
     }
 }
 

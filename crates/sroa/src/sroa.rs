@@ -1,7 +1,7 @@
 //! The way in: one function from its guards, through the schedule, to its report.
 
 use crate::analysis::cache::{Cache, Changed};
-use crate::analysis::survey::{CallSites, Profile};
+use crate::analysis::survey::CallSites;
 use crate::analysis::uses::table::Setting;
 use crate::callees::Callees;
 use crate::inliner::Inliner;
@@ -13,6 +13,7 @@ use crate::report::{Reason, Remark, Report};
 use crate::schedule::{across_calls, alone};
 use crate::slots::context::{Context, Limit};
 use crate::slots::edges::EdgeEditor;
+use crate::slots::relocate::drop_life_ends;
 use crate::slots::remarks::Remarks;
 use crate::workarounds::Guards;
 use core::time::Duration;
@@ -103,11 +104,13 @@ impl Sroa {
             clock: self.clock,
             inliner,
             profile: None,
+            is_remembered: false,
             is_changed: false,
             printed: PassSet::default(),
         };
 
         self.guards.before_passes(&mut m.cx);
+        let may_have_marks = m.inliner.is_some() || has_life_ends(&mut m.cx);
         if let Some(remark) = refusal(&mut m.cx) {
             refuse(&mut m, remark);
         } else if m.inliner.is_some() {
@@ -115,18 +118,17 @@ impl Sroa {
         } else {
             alone(&mut m);
         }
+        m.remember();
         let Manager {
             mut cx,
-            inliner,
-            profile,
-            is_changed,
+            mut is_changed,
             ..
         } = m;
         if cx.report.broken_by.is_none() {
-            if let Some(inliner) = inliner {
-                let profile = profile
-                    .unwrap_or_else(|| Profile::without_summary(cx.func, cx.cache, cx.setting));
-                inliner.remember(cx.func, profile);
+            if may_have_marks && (is_changed || !cx.limit.is_reached()) {
+                let changed = drop_life_ends(&mut cx);
+                cx.cache.invalidate(changed);
+                is_changed |= changed != Changed::Nothing;
             }
             if is_changed {
                 self.guards.after_passes(&mut cx);
@@ -142,6 +144,10 @@ impl Sroa {
         log::debug!("SROA of {}: {:?}", cx.func.name, report.stats);
         report
     }
+}
+
+fn has_life_ends(cx: &mut Context) -> bool {
+    !cx.cache.scan(cx.func, cx.setting).uses.life_ends.is_empty()
 }
 
 /// Why the whole function must be left alone, if it must.

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{FuncRef, Function, Signature, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::{CallSite, CallSites, Profile};
-use cranelift_sroa::{Callee, Callees, InlineHint, Options};
+use cranelift_sroa::{Callee, Callees, Effects, InlineHint, Options};
 use std::collections::VecDeque;
 
 /// What a function counts for beside its instructions, so that tiny ones are bounded too.
@@ -160,6 +160,15 @@ impl Callees for WithLibrary<'_> {
             known.summary = known.summary.or(entry.map(|entry| &entry.profile.summary));
         }
         known
+    }
+
+    fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
+        match self.library.resolve(func, callee) {
+            Some(Ok(entry)) if self.embedder.describe(func, callee).summary.is_none() => {
+                entry.profile.effects
+            }
+            _ => self.embedder.effects(func, callee),
+        }
     }
 
     fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {

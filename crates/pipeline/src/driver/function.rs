@@ -130,7 +130,7 @@ impl Inliner for FromLibrary<'_> {
         }
         let has_chosen = !chosen.is_empty();
         if has_chosen {
-            apply(func, chosen);
+            apply(func, self.isa.pointer_type(), chosen);
         }
         has_chosen
     }

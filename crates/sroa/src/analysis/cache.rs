@@ -56,6 +56,7 @@ pub struct Cache {
     dominators: Cached<Dominators>,
     frequencies: Cached<Frequencies>,
     uses: Cached<Uses>,
+    uses_with_params: Uses,
     /// How often the function was scanned.
     pub scans: u64,
 }
@@ -136,12 +137,11 @@ impl Cache {
     pub fn scan_with_params(&mut self, func: &Function, setting: Setting) -> (&Uses, Flow<'_>) {
         self.flow(func);
         self.scans += 1;
-        self.uses.is_valid = false;
         let graph = &self.graph.value;
-        self.uses.value.compute(func, graph, setting, true);
+        self.uses_with_params.compute(func, graph, setting, true);
         let (dominators, frequencies) = (&self.dominators.value, &self.frequencies.value);
         (
-            &self.uses.value,
+            &self.uses_with_params,
             Flow {
                 graph,
                 dominators,

@@ -3,9 +3,12 @@
 pub mod budget;
 pub mod cache;
 pub mod components;
+pub mod conflicts;
 pub mod dominators;
 pub mod frequency;
 pub mod graph;
+pub mod indices;
 pub mod lives;
 pub mod survey;
+pub mod touches;
 pub mod uses;

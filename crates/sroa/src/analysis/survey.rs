@@ -1,11 +1,13 @@
 //! What an inliner needs to know of a function, from the same scan that the pass uses.
 
 use super::cache::{Cache, Flow};
+use super::touches::Touches;
 use super::uses::access::{Cause, Kind};
 use super::uses::callee::CallTarget;
 use super::uses::fact::Fact;
 use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
 use crate::callees::{PointerUse, Summary};
+use crate::effects::Effects;
 use crate::ir::edges::names_blocks;
 use crate::ir::range::widen;
 use crate::version::has_stack_limit;
@@ -23,6 +25,8 @@ const RARE: f32 = 1.0 / 32.0;
 pub struct Profile {
     /// What it does with its parameters.
     pub summary: Summary,
+    /// What it does besides.
+    pub effects: Effects,
     /// For each parameter, the accesses that vanish if it points into a slot that is promoted.
     /// A use that defeats promotion cancels them.
     pub promotable_accesses: Vec<u32>,
@@ -80,6 +84,7 @@ impl Profile {
         let summary = Summary::default();
         Self {
             summary,
+            effects: Effects::default(),
             ..Self::of(func, cache, setting)
         }
     }
@@ -144,10 +149,17 @@ impl Profile {
                 writes: from_param(&writes[index]),
             }
         };
+        let summary = Summary {
+            params: params.iter().enumerate().map(pointer_use).collect(),
+        };
         Profile {
-            summary: Summary {
-                params: params.iter().enumerate().map(pointer_use).collect(),
-            },
+            effects: Touches {
+                func,
+                uses,
+                setting,
+            }
+            .sum(&summary),
+            summary,
             promotable_accesses: accesses
                 .into_iter()
                 .map(Option::unwrap_or_default)

@@ -2,7 +2,7 @@
 
 use super::labels::transfer_labels;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, Inst, Value};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, Value};
 
 /// Makes the one result of `inst` stand for `value`.
 pub fn replace_result(func: &mut Function, inst: Inst, value: Value) {
@@ -24,6 +24,14 @@ pub fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
     let mut pos = FuncCursor::new(func).at_inst(inst);
     pos.use_srcloc(inst);
     pos
+}
+
+/// `base + offset`, which takes no instruction for an offset of zero.
+pub fn plus(pos: &mut FuncCursor, base: Value, offset: i64) -> Value {
+    match offset {
+        0 => base,
+        _ => pos.ins().iadd_imm_s(base, offset),
+    }
 }
 
 pub fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {

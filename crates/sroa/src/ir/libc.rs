@@ -153,6 +153,17 @@ fn fits(known: Known, signature: &Signature, pointer: Type) -> bool {
         && result_fits
 }
 
+/// Whether `call`, which is of `memcpy` or `memmove`, lets its two sides overlap.
+pub fn is_memmove(func: &Function, call: Inst, callees: &dyn Callees) -> bool {
+    let InstructionData::Call { func_ref, .. } = func.dfg.insts[call] else {
+        return false;
+    };
+    match func.dfg.ext_funcs[func_ref].name {
+        ExternalName::LibCall(libcall) => libcall == LibCall::Memmove,
+        _ => imported_name(func, func_ref, callees.describe(func, func_ref)) == Some(b"memmove"),
+    }
+}
+
 /// Whether a collector or a debugger looks at the frame during `call`, which must then stay.
 pub fn is_watched(func: &Function, call: Inst) -> bool {
     func.dfg.user_stack_map_entries(call).is_some() || func.debug_tags.has(call)

@@ -1,5 +1,6 @@
 //! Loads, stores and their flags.
 
+use super::target::int_type;
 use crate::version::{is_volatile, with_flag};
 use cranelift_codegen::ir::{DataFlowGraph, MemFlags, MemFlagsData, Opcode, TrapCode, Type, types};
 
@@ -51,6 +52,16 @@ pub fn all_flags(dfg: &DataFlowGraph) -> impl Iterator<Item = MemFlagsData> {
     let all = (0..).map_while(MemFlags::with_number);
     all.take_while(|&flags| dfg.mem_flags.is_valid(flags))
         .map(|flags| dfg.mem_flags[flags])
+}
+
+/// The offsets and types of the loads and stores that move `len` bytes on a target with lanes.
+pub fn moves(len: u32) -> impl Iterator<Item = (u32, Type)> {
+    let at = move |offset: u32| match len - offset {
+        0 => None,
+        16.. => Some((offset, types::I8X16)),
+        rest => Some((offset, int_type(1 << rest.ilog2()))),
+    };
+    core::iter::successors(at(0), move |&(offset, ty)| at(offset + ty.bytes()))
 }
 
 /// The flags of an access that the pass makes.

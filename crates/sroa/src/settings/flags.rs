@@ -59,6 +59,10 @@ pub const PASS_FLAGS: &[Flag] = flags! {
         |s, v| s.options.returns_twice.extend(functions(v));
     "indirect-calls-return-once": "No call through a pointer reaches `setjmp` or its kin",
         |s, _| s.options.indirect_calls_return_once = true;
+    "unaliased-sret": "No `sret` pointer aliases anything, and only a returned result is looked at",
+        |s, _| s.options.unaliased_sret = true;
+    "unaliased-param" = "N": "The parameter at this position aliases nothing, in every function (repeatable)",
+        |s, v| s.options.unaliased_params.push(number(v)?);
     "promote-only": "Promote only slots that are always accessed whole and as one type",
         |s, _| s.options.promote_only = true;
     "max-slot-size" = "BYTES": "Leave larger slots in memory",

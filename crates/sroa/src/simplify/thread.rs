@@ -20,6 +20,7 @@ use crate::analysis::uses::table::Setting;
 use crate::ir::constant::{fold_inst, literal, taken_edge};
 use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::copy_srcloc;
+use crate::ir::life::ended_slot;
 use crate::ir::memory::{has_effects, plain_flags};
 use crate::ir::target::Target;
 use crate::slots::context::Context;
@@ -155,6 +156,7 @@ impl Threader {
                 visited += 1;
                 match fold_inst(dfg, inst, |v| value_of(&self.known, v)) {
                     Some(bits) => self.known.push((dfg.first_result(inst), bits)),
+                    None if ended_slot(&dfg.insts[inst]).is_some() => {}
                     None => copied += u32::from(inst != branch),
                 }
                 let is_plain = !dfg.insts[inst].opcode().is_call()
@@ -203,6 +205,7 @@ impl Threader {
                 // the end of a block, Cranelift would renumber it again and again.
                 if func.dfg.inst_args(inst).is_empty()
                     && !has_effects(func.dfg.insts[inst].opcode())
+                    && ended_slot(&func.dfg.insts[inst]).is_none()
                 {
                     func.layout.remove_inst(inst);
                     func.layout.insert_inst(inst, end_of_entry);

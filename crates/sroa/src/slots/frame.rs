@@ -1,208 +1,245 @@
-//! The frame: slots that remain shrink to the bytes in use, and share space where their lives do
-//! not overlap. Slots keep their numbers, since embedders hold them.
+//! The frame: slots that remain shrink to the bytes in use, and are packed by offset, so that those
+//! whose lives do not overlap share space. Slots keep their numbers, since embedders hold them.
 //!
 //! ```text
 //! ss0 = explicit_slot 64          ss0 = explicit_slot 64
-//! ss1 = explicit_slot 32     =>   ss1 = explicit_slot 0
+//! ss1 = explicit_slot 32          ss1 = explicit_slot 0
+//! ss2 = explicit_slot 32     =>   ss2 = explicit_slot 0
 //! v1 = stack_addr.i64 ss1         v1 = stack_addr.i64 ss0
+//! v2 = stack_addr.i64 ss2         v2 = stack_addr.i64 ss0+32
 //! ```
 //!
-//! Two slots share only if neither is mentioned while the other may still be read, by name or
-//! through an address that has escaped. It takes one sweep for each group of 64 slots.
+//! Two slots overlap only if neither is mentioned while the other may still be read, by name or
+//! through an address that has escaped, and each keeps its alignment. The largest is placed first,
+//! and each looks once at those before it.
 
 use super::context::Context;
+use super::relocate::point_at;
+use crate::analysis::budget::Budget;
 use crate::analysis::cache::Changed;
-use crate::analysis::lives::{GROUP, Lives, MAX_GROUPS, SlotSet, members};
+use crate::analysis::conflicts::Conflicts;
 use crate::analysis::uses::access::Kind;
-use crate::analysis::uses::table::Scanned;
+use crate::analysis::uses::table::{Scanned, Uses};
+use crate::ir::edit::before;
 use crate::report::{Stats, Transform};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, StackSlot};
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, StackSlot, StackSlotData};
 use cranelift_codegen::packed_option::PackedOption;
-use smallvec::SmallVec;
-
-/// Cranelift starts every slot at a word.
-const WORD: u32 = 8;
 
 /// Where the bytes of a slot went.
 #[derive(Clone, Copy, Default)]
 struct Move {
     host: PackedOption<StackSlot>,
-    /// How many bytes were cut off the front.
-    trimmed: u32,
+    /// What is added to each offset.
+    delta: i64,
+}
+
+/// The space of one slot, among those that are packed.
+#[derive(Clone, Copy)]
+struct Place {
+    start: u64,
+    end: u64,
+    /// Its position among the slots.
+    member: usize,
 }
 
 #[derive(Default)]
 pub struct Frame {
     moves: SecondaryMap<StackSlot, Move>,
-    lives: Lives,
-    remaining: Vec<StackSlot>,
-    /// For each access of a block, the slots that are needed at it or after it.
-    needed: Vec<SlotSet>,
+    conflicts: Conflicts,
+    /// The slots that may move, the largest first.
+    slots: Vec<StackSlot>,
+    /// By rising offset.
+    places: Vec<Place>,
 }
 
 impl Frame {
     pub fn run(&mut self, cx: &mut Context) -> Changed {
-        let options = cx.setting.options;
+        let (func, options) = (&mut *cx.func, cx.setting.options);
         if !options.pack_frame
             || options.promote_only
             || options.first_debug_label.is_some()
-            || cx
-                .func
-                .sized_stack_slots
-                .values()
-                .all(|data| data.size == 0)
+            || func.sized_stack_slots.values().all(|data| data.size == 0)
         {
             return Changed::Nothing;
         }
-        let input = cx.cache.scan(cx.func, cx.setting);
+        let input = cx.cache.scan(func, cx.setting);
         if input.uses.overrun.is_some() || !input.uses.leads.folds.is_empty() {
             return Changed::Nothing;
         }
         self.moves.clear();
-        let changed = self.pack(cx.func, input, &mut cx.report.stats);
+        let has_shrunk = self.shrink(func, input, &mut cx.report.stats);
+        let has_packed = self.pack(func, input, &mut cx.report.stats).is_some();
         for slot in &mut cx.report.slots {
             slot.shares = self.moves[slot.slot].host.expand();
         }
-        Changed::Instructions.when(changed)
+        if !has_shrunk && !has_packed {
+            return Changed::Nothing;
+        }
+        if has_packed && func.dfg.alias_regions.len() > 0 {
+            self.fence_regions(func, input.uses);
+        }
+        // The end of one guest's life is not the end of its host's.
+        for &mark in &input.uses.life_ends {
+            func.layout.remove_inst(mark);
+        }
+        self.retarget(func, input.uses);
+        Changed::Instructions
     }
 
-    fn pack(&mut self, func: &mut Function, input: Scanned, stats: &mut Stats) -> bool {
-        let mut remaining = core::mem::take(&mut self.remaining);
-        remaining.clear();
-        let (mut shrunk, mut moved) = (false, false);
+    /// Cuts off the bytes that nothing touches, and lists the slots that may move.
+    fn shrink(&mut self, func: &mut Function, input: Scanned, stats: &mut Stats) -> bool {
+        let word = input.target.pointer.bytes();
+        let mut has_shrunk = false;
+        self.slots.clear();
         for (slot, data) in &mut func.sized_stack_slots {
             let slot_use = &input.uses.slots[slot];
-            if input.options.keeps(slot, slot_use).is_some() || data.size == 0 {
+            if data.size == 0 || input.options.keeps(slot, slot_use).is_some() {
                 continue;
             }
-            let align = 1u32
-                .checked_shl(data.align_shift.into())
-                .unwrap_or(u32::MAX)
-                .max(WORD);
-            let trimmed = slot_use.touched.start - slot_use.touched.start % align;
+            let start = u64::from(slot_use.touched.start);
+            let trimmed = (start - start % alignment(data, word)) as u32;
             let size = slot_use.touched.end - trimmed;
-            if size.div_ceil(WORD) < data.size.div_ceil(WORD) {
+            if size.div_ceil(word) < data.size.div_ceil(word) {
                 stats.record(Transform::ShrinkSlot);
                 data.size = size;
-                shrunk = true;
-                self.moves[slot].trimmed = trimmed;
-                moved |= trimmed > 0;
+                has_shrunk = true;
+                self.moves[slot].delta = -i64::from(trimmed);
             }
-            if !input.uses.slots[slot].has_promises {
-                remaining.push(slot);
-            }
-        }
-
-        // An alias region says that its memory is never anything else.
-        if remaining.len() > 1 && func.dfg.alias_regions.len() == 0 {
-            remaining
-                .sort_unstable_by_key(|&slot| (Reverse(func.sized_stack_slots[slot].size), slot));
-            self.lives.begin(input.graph);
-            for group in remaining.chunks(GROUP).take(MAX_GROUPS) {
-                self.lives.compute(input.graph, input.uses, group);
-                let conflicts = self.conflicts(input);
-                moved |= self.share(func, group, &conflicts, stats);
+            if data.size > 0 && !slot_use.has_promises {
+                self.slots.push(slot);
             }
         }
-        self.remaining = remaining;
-        if moved {
-            self.retarget(func);
-        }
-        shrunk || moved
+        has_shrunk
     }
 
-    /// For each slot of the group, the slots that are live where it is mentioned.
-    fn conflicts(&mut self, Scanned { graph, uses, .. }: Scanned) -> [SlotSet; GROUP] {
-        let lives = &self.lives;
-        let mut conflicts = [0; GROUP];
-        for node in graph.nodes() {
-            let (mut state, end) = lives.around(node);
-            let by_inst = || uses.accesses[uses.in_node(node)].chunk_by(|a, b| a.inst == b.inst);
-            let mut needed = end.needed;
-            for accesses in by_inst().rev() {
-                needed |= accesses
-                    .iter()
-                    .fold(0, |set, access| set | lives.bit(access));
-                self.needed.push(needed);
-            }
-            for accesses in by_inst() {
-                let mut mentioned = 0;
-                for access in accesses {
-                    mentioned |= lives.bit(access);
-                    if access.kind == Kind::Escape {
-                        state.escaped |= lives.bit(access);
-                    }
-                }
-                state.used |= mentioned;
-                let needed = self.needed.pop().unwrap_or(SlotSet::MAX);
-                for index in members(mentioned) {
-                    conflicts[index] |= state.used & (needed | state.escaped);
-                }
-            }
+    /// Gives `None`, and changes nothing, unless that saves space.
+    fn pack(&mut self, func: &mut Function, input: Scanned, stats: &mut Stats) -> Option<()> {
+        (self.slots.len() > 1).then_some(())?;
+        let word = input.target.pointer.bytes();
+        let budget = Budget::new(func);
+        let data = &mut func.sized_stack_slots;
+        let size = |data: &StackSlotData| u64::from(data.size).next_multiple_of(word.into());
+        // Slots past the limit count as they are, on both sides.
+        if self.slots.len() > Conflicts::MAX_SLOTS {
+            self.slots.sort_by_key(|&slot| Reverse(data[slot].size));
+            self.slots.truncate(Conflicts::MAX_SLOTS);
+            self.slots.sort_unstable();
         }
-        conflicts
-    }
+        let unpacked = self.slots.iter().fold(0u64, |end, &slot| {
+            end.next_multiple_of(alignment(&data[slot], word)) + size(&data[slot])
+        });
+        self.slots.sort_unstable_by_key(|&slot| {
+            (Reverse((size(&data[slot]), data[slot].align_shift)), slot)
+        });
+        self.conflicts
+            .compute(input.graph, input.uses, &self.slots, budget)?;
 
-    /// Puts each slot in the first larger one with whose guests it has no conflict.
-    fn share(
-        &mut self,
-        func: &mut Function,
-        group: &[StackSlot],
-        conflicts: &[SlotSet],
-        stats: &mut Stats,
-    ) -> bool {
-        // Each host, the slots in it, and the slots that they conflict with.
-        let mut hosts = SmallVec::<[(StackSlot, SlotSet, SlotSet); 16]>::new();
-        for (index, &slot) in group.iter().enumerate() {
-            let bit = 1 << index;
-            let fits = |host: &&mut (_, SlotSet, SlotSet)| {
-                host.1 & conflicts[index] == 0 && host.2 & bit == 0
-            };
-            let Some((host, guests, rivals)) = hosts.iter_mut().find(fits) else {
-                hosts.push((slot, bit, conflicts[index]));
-                continue;
-            };
-            stats.record(Transform::ShareSlot);
-            *guests |= bit;
-            *rivals |= conflicts[index];
-            self.moves[slot].host = (*host).into();
-            let guest = &mut func.sized_stack_slots[slot];
-            guest.size = 0;
-            let align_shift = core::mem::take(&mut guest.align_shift);
-            let host = &mut func.sized_stack_slots[*host];
-            host.align_shift = host.align_shift.max(align_shift);
+        self.places.clear();
+        let (mut packed, mut widest) = (0, 1);
+        for member in 0..self.slots.len() {
+            let data = &data[self.slots[member]];
+            packed = packed.max(self.place(member, size(data), alignment(data, word)));
+            widest = widest.max(alignment(data, word));
         }
-        hosts.len() < group.len()
-    }
+        (packed < unpacked && i32::try_from(packed).is_ok()).then_some(())?;
 
-    fn retarget(&self, func: &mut Function) {
-        let mut pos = FuncCursor::new(func);
-        while pos.next_block().is_some() {
-            while let Some(inst) = pos.next_inst() {
-                let InstructionData::StackAddr {
-                    stack_slot, offset, ..
-                } = &mut pos.func.dfg.insts[inst]
-                else {
-                    continue;
-                };
-                let Move { host, trimmed } = self.moves[*stack_slot];
-                *stack_slot = host.expand().unwrap_or(*stack_slot);
-                let (slot, new_offset) = (*stack_slot, i64::from(*offset) - i64::from(trimmed));
-                if new_offset >= 0 {
-                    *offset = (new_offset as i32).into();
-                } else if trimmed > 0 {
-                    // The backends take no negative offset here.
-                    let pointer = pos.func.dfg.ctrl_typevar(inst);
-                    pos.use_srcloc(inst);
-                    let start = pos.ins().stack_addr(pointer, slot, 0);
-                    let delta = pos.ins().iconst(pointer, new_offset);
-                    pos.func.replace(inst).iadd(start, delta);
+        // The space is cut into slots wherever that splits none, and moves none off its alignment.
+        let mut rest = &self.places[..];
+        while let [first, ..] = rest {
+            let (mut end, mut count) = (first.end, 1);
+            while let Some(next) = rest.get(count)
+                && (next.start < end || !next.start.is_multiple_of(widest))
+            {
+                (end, count) = (end.max(next.end), count + 1);
+            }
+            let guests = rest.split_off(..count)?;
+            let host = self.slots[guests.iter().map(|place| place.member).min()?];
+            let (mut size, mut align_shift) = (0, 0);
+            for place in guests {
+                let (slot, offset) = (self.slots[place.member], place.start - first.start);
+                size = size.max(offset as u32 + core::mem::take(&mut data[slot].size));
+                align_shift = align_shift.max(core::mem::take(&mut data[slot].align_shift));
+                self.moves[slot].delta += offset as i64;
+                if slot != host {
+                    stats.record(Transform::ShareSlot);
+                    self.moves[slot].host = host.into();
                 }
             }
+            debug_assert!(first.start.is_multiple_of(widest));
+            (data[host].size, data[host].align_shift) = (size, align_shift);
+        }
+        Some(())
+    }
+
+    /// Puts a slot at the lowest offset where it meets none that it conflicts with. Gives its end.
+    fn place(&mut self, member: usize, size: u64, alignment: u64) -> u64 {
+        let mut start = 0;
+        for other in &self.places {
+            if other.start >= start + size {
+                break;
+            }
+            if other.end > start && self.conflicts.between(member, other.member) {
+                start = other.end.next_multiple_of(alignment);
+            }
+        }
+        let (index, end) = (
+            self.places.partition_point(|other| other.start <= start),
+            start + size,
+        );
+        self.places.insert(index, Place { start, end, member });
+        end
+    }
+
+    /// Cranelift takes a store of one alias region to leave the others alone, so where regions
+    /// come to share bytes, it must forget what it knows whenever a slot is written or gets out.
+    fn fence_regions(&self, func: &mut Function, uses: &Uses) {
+        let host = |slot: StackSlot| self.moves[slot].host.expand().unwrap_or(slot);
+        let mut shared = EntitySet::new();
+        shared.extend(self.moves.values().filter_map(|it| it.host.expand()));
+        let (mut regions, mut mixed) = (SecondaryMap::new(), EntitySet::new());
+        let accesses = uses.accesses.iter().filter_map(|access| {
+            let host = host(access.slot.expand()?);
+            (shared.contains(host) && access.kind != Kind::Nothing).then_some((access, host))
+        });
+        for (access, host) in accesses.clone() {
+            let data = &func.dfg.insts[access.inst];
+            let region = data.alias_region(&func.dfg);
+            if access.kind == Kind::Escape
+                || !data.opcode().is_call()
+                    && *Option::get_or_insert(&mut regions[host], region) != region
+            {
+                mixed.insert(host);
+            }
+        }
+        for (access, host) in accesses {
+            if matches!(access.kind, Kind::Store | Kind::LendWrite | Kind::Escape)
+                && mixed.contains(host)
+                && !func.dfg.insts[access.inst].opcode().is_call()
+            {
+                before(func, access.inst).ins().sequence_point();
+            }
         }
     }
+
+    fn retarget(&self, func: &mut Function, uses: &Uses) {
+        for &(inst, _) in uses.pure() {
+            if let InstructionData::StackAddr {
+                stack_slot, offset, ..
+            } = func.dfg.insts[inst]
+                && let Move { host, delta } = self.moves[stack_slot]
+                && (host.is_some() || delta != 0)
+            {
+                let host = host.expand().unwrap_or(stack_slot);
+                point_at(func, inst, host, i64::from(offset) + delta);
+            }
+        }
+    }
+}
+
+/// Cranelift starts every slot at a word.
+fn alignment(data: &StackSlotData, word: u32) -> u64 {
+    (1 << data.align_shift.min(32)).max(word.into())
 }

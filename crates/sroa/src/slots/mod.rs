@@ -7,5 +7,6 @@ pub mod expose;
 pub mod frame;
 pub mod plan;
 pub mod promote;
+pub mod relocate;
 pub mod remarks;
 pub mod rewrite;

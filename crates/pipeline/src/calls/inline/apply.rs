@@ -5,10 +5,16 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::inline::{Inline, InlineCommand};
 use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
-use cranelift_codegen::ir::{Inst, InstBuilder, MemFlags, Opcode, SourceLoc, Value};
+use cranelift_codegen::ir::{
+    Inst, InstBuilder, MemFlags, Opcode, SourceLoc, StackSlot, Type, Value,
+};
 use cranelift_codegen::traversals::Dfs;
 use cranelift_codegen::{Context, FxHashMap, FxHashSet};
+use cranelift_sroa::end_life;
 use std::borrow::Cow;
+
+/// On so many edges of a `try_call`, the lives of its callee's slots are said to end.
+const MAX_MARKED_EDGES: usize = 4;
 
 /// Where the entities of one body start in the caller.
 struct Inlined<'a> {
@@ -16,6 +22,9 @@ struct Inlined<'a> {
     call: SourceLoc,
     first_global: usize,
     first_inst: usize,
+    first_slot: usize,
+    /// Where the caller goes on once the body has ended.
+    sequels: Vec<Inst>,
 }
 
 struct Chosen<'a> {
@@ -45,6 +54,8 @@ impl Inline for Chosen<'_> {
             call: caller.srcloc(call),
             first_global: caller.global_values.len(),
             first_inst: caller.dfg.num_insts(),
+            first_slot: caller.sized_stack_slots.len(),
+            sequels: sequels(caller, call),
         });
         InlineCommand::Inline {
             callee: Cow::Borrowed(&*inlined.body),
@@ -77,7 +88,7 @@ fn fenced(body: &Function) -> Function {
 }
 
 /// Replaces each call with its body.
-pub fn apply(func: &mut Function, mut calls: Vec<(Inst, &Body)>) {
+pub fn apply(func: &mut Function, pointer: Type, mut calls: Vec<(Inst, &Body)>) {
     // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
     // of that. Only regions make many kinds.
     let (mut flags_left, mut counted) = (u32::from(u16::MAX) / 4, FxHashSet::default());
@@ -106,6 +117,29 @@ pub fn apply(func: &mut Function, mut calls: Vec<(Inst, &Body)>) {
         rename_symbols(func, inlined);
         copy_srclocs(func, inlined, end);
         end = inlined.first_inst;
+    }
+    for inlined in &chosen.inlined {
+        end_lives(func, pointer, inlined);
+    }
+}
+
+/// The instructions that run first after `call`.
+fn sequels(func: &Function, call: Inst) -> Vec<Inst> {
+    let dfg = &func.dfg;
+    let edges = dfg.insts[call].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+    let starts = (edges.iter().take(MAX_MARKED_EDGES))
+        .filter_map(|edge| func.layout.first_inst(edge.block(&dfg.value_lists)));
+    starts.chain(func.layout.next_inst(call)).collect()
+}
+
+/// The slots of a body die with its call, whatever became of their addresses.
+fn end_lives(func: &mut Function, pointer: Type, inlined: &Inlined) {
+    for &sequel in &inlined.sequels {
+        let mut pos = FuncCursor::new(func).at_inst(sequel);
+        for slot in inlined.body.sized_stack_slots.keys() {
+            let copy = StackSlot::new(inlined.first_slot + slot.index());
+            end_life(pos.ins(), pointer, copy);
+        }
     }
 }
 

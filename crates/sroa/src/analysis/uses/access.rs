@@ -25,7 +25,7 @@ pub enum Kind {
     ReadBack,
     /// From here on, anybody may reach the slot.
     Escape,
-    /// An escape that turned out not to be one.
+    /// An escape that turned out not to be one, or the end of a life.
     Nothing,
 }
 
@@ -44,6 +44,8 @@ pub enum Cause {
     Chosen,
     /// The address is used as a number.
     Number,
+    /// None is needed: the life of the slot ends.
+    LifeEnd,
 }
 
 /// One use of a range of a slot, or the other side of a copy.
@@ -73,6 +75,10 @@ impl Access {
         self.start..self.start + self.len
     }
 
+    pub fn ends_life(&self) -> bool {
+        self.cause == Cause::LifeEnd
+    }
+
     pub fn remark(&self) -> Remark {
         let reason = match self.cause {
             Cause::Call if self.kind == Kind::Escape => Reason::PassedToCall,
@@ -81,7 +87,7 @@ impl Access {
             Cause::Length => Reason::RunTimeLength,
             Cause::Stored => Reason::AddressStored,
             Cause::Chosen => Reason::AddressChosen,
-            Cause::Number => Reason::AddressUsed,
+            Cause::Number | Cause::LifeEnd => Reason::AddressUsed,
         };
         Remark {
             reason,
@@ -123,8 +129,8 @@ pub struct SlotUse {
     pub ty: Type,
     /// A copy has both its ends in this slot.
     pub copied_to_itself: bool,
-    /// Every write is a copy, or a plain store of a loaded value.
-    pub is_only_copied_to: bool,
+    /// An address in it is tested for null, in a way that the scan cannot fold.
+    pub is_tested: bool,
     /// A load says that the slot never changes, so no store to it may be added or moved.
     pub has_promises: bool,
     /// An access is `aligned` to more than the slot declares.

@@ -138,6 +138,9 @@ impl Scan<'_> {
     /// This tells nobody where the slot is, unless the offset may be the negation of another
     /// pointer: then it compares the two.
     pub fn test_for_null(&mut self, inst: Inst, fact: Fact) {
+        if let Some(slot) = fact.slot() {
+            self.uses.slots[slot].is_tested = true;
+        }
         if fact.slot().map(Fact::anywhere_in) == Some(fact) {
             self.escape(fact, inst, Cause::Number);
         }

@@ -75,7 +75,6 @@ impl Scan<'_> {
             if let Some(load) = self.uses.accesses.get(link as usize) {
                 self.uses.moves.push((load.slot.unwrap(), slot));
             }
-            self.uses.slots[slot].is_only_copied_to &= plain && matches!(data, Fact::Loaded { .. });
             if data.slot().is_some() {
                 self.uses.accesses[escape].link = escape as u32 + 1;
             }

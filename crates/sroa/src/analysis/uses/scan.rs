@@ -7,6 +7,7 @@ use super::fact::{Fact, Role};
 use super::table::{PARAM_OFFSET, Setting, Uses};
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::constant::sign_extend;
+use crate::ir::life::ended_slot;
 use crate::ir::memory::has_effects;
 use crate::report::{Reason, Remark};
 use core::ops::Range;
@@ -68,6 +69,7 @@ fn run(uses: &mut Uses, func: &Function, graph: &Graph, setting: Setting, follow
         }
     }
     scan.settle_passed_addresses();
+    scan.settle_life_ends();
 }
 
 impl Scan<'_> {
@@ -81,6 +83,7 @@ impl Scan<'_> {
         uses.pure.clear();
         uses.others.clear();
         uses.moves.clear();
+        uses.life_ends.clear();
         uses.leads.folds.clear();
         uses.leads.masks.clear();
         uses.leads.choices.clear();
@@ -106,7 +109,6 @@ impl Scan<'_> {
                     .checked_next_multiple_of(word)
                     .unwrap_or(data.size),
                 declared_size: data.size,
-                is_only_copied_to: true,
                 kept: reason.map(|reason| Remark { reason, inst: None }),
                 ..SlotUse::default()
             });
@@ -211,6 +213,29 @@ impl Scan<'_> {
         }
     }
 
+    /// The uses of a mark's result are followed as those of a load's are.
+    fn end_life(&mut self, mark: Inst, slot: StackSlot, result: Value) {
+        let (access, role) = (NO_ACCESS, Role::Unused);
+        self.uses.facts[result] = Fact::Loaded { access, role };
+        self.uses.life_ends.push(mark);
+        self.push(mark, Kind::Nothing, Some(slot), 0..0).cause = Cause::LifeEnd;
+    }
+
+    /// A mark whose result is used is no mark, but a wild address.
+    fn settle_life_ends(&mut self) {
+        let dfg = &self.func.dfg;
+        let mut marks = core::mem::take(&mut self.uses.life_ends);
+        marks.retain(|&mark| {
+            let is_used = self.uses.role(dfg.first_result(mark)) != Some(Role::Unused);
+            if let Some(slot) = ended_slot(&dfg.insts[mark]).filter(|_| is_used) {
+                self.uses.overrun.get_or_insert(mark);
+                self.keep(slot, mark, Reason::OutOfBounds);
+            }
+            !is_used
+        });
+        self.uses.life_ends = marks;
+    }
+
     #[inline(always)]
     fn inst(&mut self, inst: Inst) {
         use InstructionData as Data;
@@ -220,10 +245,13 @@ impl Scan<'_> {
                 stack_slot, offset, ..
             } => {
                 let result = dfg.first_result(inst);
-                if dfg.value_type(result) == self.setting.target.pointer {
+                if ended_slot(&dfg.insts[inst]).is_some() {
+                    self.end_life(inst, stack_slot, result);
+                } else if dfg.value_type(result) == self.setting.target.pointer {
                     return self.define(inst, result, Fact::Exact(stack_slot, offset.into()));
+                } else {
+                    self.keep(stack_slot, inst, Reason::AddressUsed);
                 }
-                self.keep(stack_slot, inst, Reason::AddressUsed);
             }
             Data::UnaryImm {
                 opcode: Opcode::Iconst,

@@ -62,6 +62,8 @@ pub struct Uses {
     pub accesses: Vec<Access>,
     /// The source and destination of each store of what was loaded from a slot to a slot.
     pub moves: Vec<(StackSlot, StackSlot)>,
+    /// The marks that end the life of a slot.
+    pub life_ends: Vec<Inst>,
     pub leads: Leads,
     pub calls: Calls,
     /// An access that may land in the space of another slot.
@@ -110,11 +112,7 @@ impl Uses {
                 Kind::Load | Kind::CopyFrom | Kind::LendRead => {
                     widen(&mut slot.reads, access.bytes())
                 }
-                Kind::Store | Kind::CopyTo => slot.writes += 1,
-                Kind::Fill | Kind::LendWrite => {
-                    slot.writes += 1;
-                    slot.is_only_copied_to = false;
-                }
+                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite => slot.writes += 1,
                 Kind::Escape => {
                     let held = access.link != NO_ACCESS;
                     let for_good = !held && access.cause != Cause::Chosen;

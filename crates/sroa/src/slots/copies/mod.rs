@@ -1,4 +1,7 @@
 //! Copies of what stays in memory.
 
-pub mod forward;
+pub mod elide;
+pub mod scope;
 pub mod short;
+pub mod swap;
+pub mod trim;

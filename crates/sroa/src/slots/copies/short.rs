@@ -14,8 +14,7 @@ use crate::analysis::uses::table::Setting;
 use crate::ir::constant::evaluate;
 use crate::ir::edit::replace_result;
 use crate::ir::libc::{Known, classify, is_watched};
-use crate::ir::memory::{LONGEST_INLINE_COPY, plain_flags};
-use crate::ir::target::int_type;
+use crate::ir::memory::{LONGEST_INLINE_COPY, moves, plain_flags};
 use crate::options::Options;
 use crate::report::Transform;
 use crate::slots::context::Context;
@@ -23,7 +22,7 @@ use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
-    Block, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, Value, types,
+    Block, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
 };
 use smallvec::SmallVec;
 
@@ -129,19 +128,13 @@ fn append_moves(func: &mut Function, block: Block, call: Inst, len: u32) {
     let flags = plain_flags();
     let mut pos = FuncCursor::new(func).at_bottom(block);
     pos.use_srcloc(call);
-    let mut words = SmallVec::<[_; 8]>::new();
-    let mut offset = 0;
-    while offset < len {
-        let ty = match len - offset {
-            16.. => types::I8X16,
-            rest => int_type(1 << rest.ilog2()),
-        };
-        words.push((
+    let load = |(offset, ty)| {
+        (
             pos.ins().load(ty, flags, from, offset as i32),
             offset as i32,
-        ));
-        offset += ty.bytes();
-    }
+        )
+    };
+    let words: SmallVec<[_; 8]> = moves(len).map(load).collect();
     for (word, offset) in words {
         pos.ins().store(flags, word, to, offset);
     }

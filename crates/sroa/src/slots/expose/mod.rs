@@ -2,5 +2,7 @@
 
 pub mod call_edges;
 pub mod choices;
+pub mod gaps;
 pub mod long_blocks;
+pub mod lookups;
 pub mod realign;

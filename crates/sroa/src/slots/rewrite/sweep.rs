@@ -6,6 +6,7 @@ use super::rewriter::Rewriter;
 use crate::analysis::graph::Node;
 use crate::analysis::uses::fact::Role;
 use crate::ir::edit::alias;
+use crate::ir::life::ended_slot;
 use crate::ir::memory::has_effects;
 use crate::slots::plan::merges::MergeId;
 use cranelift_codegen::entity::EntityRef;
@@ -86,6 +87,8 @@ impl Rewriter<'_> {
                     }
                 }
             }
+            _ if ended_slot(data)
+                .is_some_and(|slot| self.func().sized_stack_slots[slot].size > 0) => {}
             _ if has_effects(data.opcode()) => {}
             _ => {
                 if let &[result] = dfg.inst_results(inst) {

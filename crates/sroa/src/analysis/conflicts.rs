@@ -1,0 +1,335 @@
+//! Which slots hold something at the same time.
+//!
+//! A slot is *live* where it has been mentioned and may still be read, or where its address is out.
+//! The end of its life undoes both. A run of writes that covers every byte that matters starts a
+//! life too, so a slot that each trip round a loop writes anew is dead between trips. Two slots
+//! conflict if one is mentioned where the other is live.
+//!
+//! The sets only grow, so the sweeps reach a fixed point. They have a budget besides.
+
+use super::budget::Budget;
+use super::graph::{Graph, Node};
+use super::uses::access::{Access, Kind};
+use super::uses::table::Uses;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::StackSlot;
+
+const BITS: usize = u64::BITS as usize;
+
+/// How many words of a set one step of the budget pays for.
+const WORDS_PER_STEP: usize = 4;
+
+/// Sets of slots, all in one allocation.
+#[derive(Default)]
+struct Sets {
+    words: Vec<u64>,
+    width: usize,
+}
+
+impl Sets {
+    fn reset(&mut self, count: usize, width: usize) {
+        self.words.clear();
+        self.words.resize(count * width, 0);
+        self.width = width;
+    }
+
+    fn get(&self, index: usize) -> &[u64] {
+        &self.words[index * self.width..][..self.width]
+    }
+
+    /// Adds `more` to one of the sets, and tells whether that grew.
+    fn add(&mut self, index: usize, more: &[u64]) -> bool {
+        let mut new = 0;
+        for (word, more) in self.words[index * self.width..].iter_mut().zip(more) {
+            new |= more & !*word;
+            *word |= more;
+        }
+        new != 0
+    }
+}
+
+fn has(set: &[u64], member: usize) -> bool {
+    set[member / BITS] >> (member % BITS) & 1 != 0
+}
+
+fn put(set: &mut [u64], member: usize, is_in: bool) {
+    let (word, bit) = (&mut set[member / BITS], member % BITS);
+    *word = *word & !(1 << bit) | u64::from(is_in) << bit;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    Read,
+    Write,
+    /// The first of some writes after which nothing older can be read.
+    Overwrite,
+    Escape,
+    End,
+}
+
+#[derive(Clone, Copy)]
+struct Mention {
+    access: u32,
+    member: u16,
+    effect: Effect,
+    /// The slot may be read later.
+    is_needed_after: bool,
+}
+
+/// The bytes of a slot in at most 64 equal pieces.
+#[derive(Clone, Copy, Default)]
+struct Pieces {
+    shift: u32,
+    /// Those that are both written and read.
+    wanted: u64,
+    /// Those that are certain to be written before the next read in this block.
+    covered: u64,
+    node: Node,
+}
+
+impl Pieces {
+    fn between(first: u32, end: u32) -> u64 {
+        let below = |n| 1u64.checked_shl(n).unwrap_or(0).wrapping_sub(1);
+        below(end) & !below(first)
+    }
+
+    fn around(&self, bytes: Range<u32>) -> u64 {
+        Self::between(
+            bytes.start >> self.shift,
+            bytes.end.div_ceil(1 << self.shift),
+        )
+    }
+
+    /// The last piece may be short, so a write that reaches `size` fills it.
+    fn inside(&self, bytes: Range<u32>, size: u32) -> u64 {
+        let end = if bytes.end >= size {
+            u64::BITS
+        } else {
+            bytes.end >> self.shift
+        };
+        Self::between(bytes.start.div_ceil(1 << self.shift), end)
+    }
+}
+
+#[derive(Default)]
+pub struct Conflicts {
+    /// The place of each slot among those that were asked about.
+    members: SecondaryMap<StackSlot, Option<u16>>,
+    pieces: Vec<Pieces>,
+    mentions: Vec<Mention>,
+    by_node: Vec<Range<usize>>,
+    /// At the start of each block.
+    used: Sets,
+    escaped: Sets,
+    /// At the end of each block.
+    needed: Sets,
+    /// For each slot, those that are live where it is mentioned.
+    rivals: Sets,
+    current: Vec<u64>,
+}
+
+impl Conflicts {
+    /// The most slots that can be asked about.
+    pub const MAX_SLOTS: usize = 1024;
+
+    /// Gives `None` if the budget runs out.
+    pub fn compute(
+        &mut self,
+        graph: &Graph,
+        uses: &Uses,
+        slots: &[StackSlot],
+        mut budget: Budget,
+    ) -> Option<()> {
+        debug_assert!(slots.len() <= Self::MAX_SLOTS);
+        self.list_mentions(graph, uses, slots);
+        self.find_overwrites(graph, uses, slots);
+        let width = slots.len().div_ceil(BITS);
+        for sets in [&mut self.used, &mut self.escaped, &mut self.needed] {
+            sets.reset(graph.len(), width);
+        }
+        self.rivals.reset(slots.len(), width);
+        self.current.resize(4 * width, 0);
+        let sweep = graph.len() * width.div_ceil(WORDS_PER_STEP) + self.mentions.len();
+        while self.sweep_forwards(graph) {
+            budget.spend(sweep)?;
+        }
+        while self.sweep_backwards(graph) {
+            budget.spend(sweep)?;
+        }
+        for node in graph.nodes() {
+            self.find_rivals(uses, node);
+        }
+        Some(())
+    }
+
+    /// Whether the slots at two places of the list conflict.
+    pub fn between(&self, a: usize, b: usize) -> bool {
+        has(self.rivals.get(a), b) || has(self.rivals.get(b), a)
+    }
+
+    fn list_mentions(&mut self, graph: &Graph, uses: &Uses, slots: &[StackSlot]) {
+        self.members.clear();
+        self.pieces.clear();
+        for (member, &slot) in (0..).zip(slots) {
+            self.members[slot] = Some(member);
+            let per_piece = uses.slots[slot].size.div_ceil(u64::BITS);
+            self.pieces.push(Pieces {
+                shift: per_piece.next_power_of_two().ilog2(),
+                ..Pieces::default()
+            });
+        }
+        self.mentions.clear();
+        self.by_node.clear();
+        for node in graph.nodes() {
+            let start = self.mentions.len();
+            for index in uses.in_node(node) {
+                let access = &uses.accesses[index];
+                let member = access.slot.expand().and_then(|slot| self.members[slot]);
+                let (Some(member), Some(effect)) = (member, effect(access)) else {
+                    continue;
+                };
+                if matches!(effect, Effect::Write | Effect::Escape) {
+                    let pieces = &mut self.pieces[usize::from(member)];
+                    pieces.wanted |= pieces.around(access.bytes());
+                }
+                self.mentions.push(Mention {
+                    access: index as u32,
+                    member,
+                    effect,
+                    is_needed_after: false,
+                });
+            }
+            self.by_node.push(start..self.mentions.len());
+        }
+        for (pieces, &slot) in self.pieces.iter_mut().zip(slots) {
+            pieces.wanted &= pieces.around(uses.slots[slot].reads.clone());
+        }
+    }
+
+    fn find_overwrites(&mut self, graph: &Graph, uses: &Uses, slots: &[StackSlot]) {
+        for node in graph.nodes() {
+            let mentions = self.by_node[node.index()].clone();
+            for mention in self.mentions[mentions].iter_mut().rev() {
+                let member = usize::from(mention.member);
+                let (pieces, access) = (
+                    &mut self.pieces[member],
+                    &uses.accesses[mention.access as usize],
+                );
+                if core::mem::replace(&mut pieces.node, node) != node
+                    || mention.effect != Effect::Write
+                {
+                    pieces.covered = 0;
+                }
+                if mention.effect == Effect::Write && access.kind != Kind::LendWrite {
+                    pieces.covered |= pieces.inside(access.bytes(), uses.slots[slots[member]].size);
+                    if pieces.wanted & !pieces.covered == 0 {
+                        mention.effect = Effect::Overwrite;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Tells whether another sweep is needed.
+    fn sweep_forwards(&mut self, graph: &Graph) -> bool {
+        let (used, rest) = self.current.split_at_mut(self.used.width);
+        let escaped = &mut rest[..used.len()];
+        let mut is_open = false;
+        for node in graph.nodes() {
+            used.copy_from_slice(self.used.get(node.index()));
+            escaped.copy_from_slice(self.escaped.get(node.index()));
+            for mention in &self.mentions[self.by_node[node.index()].clone()] {
+                mention.advance(used, escaped);
+            }
+            for edge in graph.successors(node) {
+                let next = edge.node.index();
+                let has_grown = self.used.add(next, used) | self.escaped.add(next, escaped);
+                is_open |= has_grown && edge.node <= node;
+            }
+        }
+        is_open
+    }
+
+    fn sweep_backwards(&mut self, graph: &Graph) -> bool {
+        let needed = &mut self.current[..self.needed.width];
+        let mut is_open = false;
+        for node in graph.nodes().rev() {
+            needed.copy_from_slice(self.needed.get(node.index()));
+            step_back(
+                &mut self.mentions[self.by_node[node.index()].clone()],
+                needed,
+            );
+            for edge in graph.predecessors(node) {
+                is_open |= self.needed.add(edge.node.index(), needed) && edge.node >= node;
+            }
+        }
+        is_open
+    }
+
+    fn find_rivals(&mut self, uses: &Uses, node: Node) {
+        let mentions = &mut self.mentions[self.by_node[node.index()].clone()];
+        if mentions.is_empty() {
+            return;
+        }
+        let mut sets = self.current.chunks_exact_mut(self.used.width);
+        let [used, escaped, live] = [(); 3].map(|()| sets.next().unwrap_or_default());
+        used.copy_from_slice(self.used.get(node.index()));
+        escaped.copy_from_slice(self.escaped.get(node.index()));
+        live.copy_from_slice(self.needed.get(node.index()));
+        step_back(mentions, live);
+        for ((live, used), escaped) in live.iter_mut().zip(&*used).zip(&*escaped) {
+            *live = *live & used | escaped;
+        }
+        let inst = |mention: &Mention| uses.accesses[mention.access as usize].inst;
+        for mentions in mentions.chunk_by(|a, b| inst(a) == inst(b)) {
+            // An instruction may touch its slots in any order.
+            let touches = mentions.iter().filter(|it| it.effect != Effect::End);
+            for mention in touches.clone() {
+                put(live, mention.member.into(), true);
+            }
+            for mention in touches {
+                self.rivals.add(mention.member.into(), live);
+            }
+            for mention in mentions {
+                let member = mention.member.into();
+                mention.advance(used, escaped);
+                let is_live = has(used, member) && mention.is_needed_after || has(escaped, member);
+                put(live, member, is_live);
+            }
+        }
+    }
+}
+
+impl Mention {
+    fn advance(&self, used: &mut [u64], escaped: &mut [u64]) {
+        put(used, self.member.into(), self.effect != Effect::End);
+        if matches!(self.effect, Effect::Escape | Effect::End) {
+            put(escaped, self.member.into(), self.effect == Effect::Escape);
+        }
+    }
+}
+
+/// Takes the slots that are `needed` from the end of a block to its start.
+fn step_back(mentions: &mut [Mention], needed: &mut [u64]) {
+    for mention in mentions.iter_mut().rev() {
+        let member = mention.member.into();
+        mention.is_needed_after = has(needed, member);
+        match mention.effect {
+            Effect::Read | Effect::Escape => put(needed, member, true),
+            Effect::Overwrite | Effect::End => put(needed, member, false),
+            Effect::Write => {}
+        }
+    }
+}
+
+fn effect(access: &Access) -> Option<Effect> {
+    Some(match access.kind {
+        Kind::Load | Kind::CopyFrom | Kind::LendRead => Effect::Read,
+        Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite => Effect::Write,
+        Kind::Escape => Effect::Escape,
+        Kind::Nothing if access.ends_life() => Effect::End,
+        Kind::Nothing | Kind::ReadBack => return None,
+    })
+}
