@@ -129,6 +129,8 @@ fn option_words(case: &Case) -> String {
         |name: &str, value, default| (value != default).then(|| format!("{name}={value}"));
     let words = [
         case.inline.then(|| "inline".to_owned()),
+        (options.unaliased_params.first()).map(|index| format!("unaliased-param={index}")),
+        (options.inline_threshold).map(|threshold| format!("inline-threshold={threshold}")),
         options.promote_only.then(|| "promote-only".to_owned()),
         (!options.partial_escape).then(|| "no-partial-escape".to_owned()),
         (!options.pack_frame).then(|| "no-pack-frame".to_owned()),

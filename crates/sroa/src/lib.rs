@@ -70,7 +70,7 @@ mod workarounds;
 
 pub use callees::{Callee, Callees, PointerUse, Summary};
 pub use effects::Effects;
-pub use ir::life::end_life;
+pub use ir::life::{end_life, ended_slot};
 pub use options::{InlineHint, Options};
 pub use pass::{Pass, PassSet};
 pub use report::{

@@ -28,6 +28,8 @@ pub enum Op {
     /// What depends on the frame or on the place of the code.
     Unknown(Value, u32),
     Slot(Value, StackSlot, i32),
+    /// The next address of the slot is that of a new object.
+    EndLife(StackSlot),
     Binary(Value, Opcode, [Value; 2], u32),
     Not(Value, Value, u32),
     SignExtend(Value, Value, u32, u32),

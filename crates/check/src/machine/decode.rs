@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{
     BlockArg, BlockCall, Endianness, ExceptionTable, ExceptionTableItem, ExternalName, FuncRef,
     Function, GlobalValueData, Inst, InstructionData, Opcode, Type, Value, types,
 };
+use cranelift_sroa::ended_slot;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -117,6 +118,7 @@ impl Decoder<'_> {
                 let bytes = dfg.constants.get(constant_handle).iter();
                 constant(bytes.rfold(0, |bits, &byte| bits << 8 | u128::from(byte)))
             }
+            _ if let Some(slot) = ended_slot(&self.func.dfg.insts[inst]) => Op::EndLife(slot),
             Data::StackAddr {
                 stack_slot, offset, ..
             } => Op::Slot(result, stack_slot, offset.into()),

@@ -353,6 +353,11 @@ impl<'a> Machine<'a> {
                 return Ok(());
             }
             Op::Store(value, ref memory) => return self.store(world, memory, *self.get(value)),
+            Op::EndLife(slot) => {
+                let start = std::mem::take(&mut self.slots[self.frame.slots + slot.index()]);
+                self.stack.free(start);
+                return Ok(());
+            }
             Op::Speculate(ref memory) => return self.speculate(world, memory),
             Op::SequencePoint => {
                 self.forget_regions();

@@ -4,8 +4,10 @@
 //! play the part of a frontend's types. Its functions are then random control flow around
 //! statements that mostly respect those shapes. The model removes what turns out undefined.
 
+mod bulk;
 mod calls;
 mod flow;
+mod moves;
 mod places;
 mod shape;
 mod statements;
@@ -95,7 +97,7 @@ pub(crate) fn draft(rng: &mut Rng, unit: Unit, target: &Target) -> Case {
         .map(|index| flow::function(rng, &program, index))
         .collect();
     Case {
-        options: options(rng, functions[0].sized_stack_slots.len() as u32),
+        options: options(rng, unit, functions[0].sized_stack_slots.len() as u32),
         functions,
         inputs: (0..INPUTS).map(|_| [rng.u64(..), rng.u64(..)]).collect(),
         expected: Vec::new(),
@@ -105,9 +107,17 @@ pub(crate) fn draft(rng: &mut Rng, unit: Unit, target: &Target) -> Case {
     }
 }
 
-fn options(rng: &mut Rng, slots: u32) -> Options {
+fn options(rng: &mut Rng, unit: Unit, slots: u32) -> Options {
     let mut options = Options::default();
     options.remarks = rng.bool();
+    // A function by itself reaches the outside memory only through its first parameter.
+    if unit == Unit::Function && rng.u8(..4) == 0 {
+        options.unaliased_params.push(0);
+    }
+    // Calls that stay are known by their summaries.
+    if unit == Unit::Module && rng.u8(..4) == 0 {
+        options.inline_threshold = Some(0);
+    }
     while rng.u8(..3) == 0 {
         match rng.u8(..9) {
             0 => options.max_slot_size = rng.u32(..64),

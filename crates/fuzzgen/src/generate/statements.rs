@@ -74,6 +74,8 @@ impl Generator<'_> {
             Statement::Annotate => self.annotate(),
             Statement::Scope => self.temporary(),
             Statement::Snapshot => self.snapshot(),
+            Statement::Relay => self.relay(),
+            Statement::Bulk => self.bulk(),
             Statement::Memcmp => self.compare_bytes(),
             Statement::Capture => self.capture(),
             Statement::If => self.if_else(),
@@ -85,7 +87,7 @@ impl Generator<'_> {
         }
     }
 
-    fn store_field(&mut self, place: Place, field: Field) {
+    pub(super) fn store_field(&mut self, place: Place, field: Field) {
         let (offset, access) = self.access(place, field, Opcode::Store);
         let value = match field.pointee {
             Some(shape) if access.register == self.pointer => {
@@ -156,6 +158,9 @@ impl Generator<'_> {
             this.places.extend([place; 2]);
             this.statements(0..4);
             this.observe_place(place);
+            if matches!(place.base, Base::Slot(_, 0)) && this.chance(25) {
+                this.end_life(place);
+            }
         });
     }
 

@@ -24,6 +24,8 @@ pub(super) enum Statement {
     Annotate,
     Scope,
     Snapshot,
+    Relay,
+    Bulk,
     Memcmp,
 
     If,
@@ -94,6 +96,8 @@ impl Style {
                 (Annotate, 4, 1),
                 (Scope, 40, 6),
                 (Snapshot, 15, 6),
+                (Relay, 25, 6),
+                (Bulk, 10, 3),
                 (Memcmp, 6, 2),
                 (If, 60, 3),
                 (Match, if is_module { 40 } else { 15 }, 2),

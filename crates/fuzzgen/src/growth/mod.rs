@@ -1,5 +1,6 @@
 //! Inputs of any size in the shapes that make compilers quadratic, and what the pass costs on them.
 
+mod copies;
 mod functions;
 mod modules;
 
@@ -65,7 +66,10 @@ pub fn shapes() -> impl Iterator<Item = Shape> {
             text,
         }
     };
-    (functions::SHAPES.iter().map(shape(false))).chain(modules::SHAPES.iter().map(shape(true)))
+    let functions = functions::SHAPES.iter().chain(copies::SHAPES);
+    functions
+        .map(shape(false))
+        .chain(modules::SHAPES.iter().map(shape(true)))
 }
 
 impl Shape {

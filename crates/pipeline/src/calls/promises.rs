@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::returns_twice;
-use cranelift_sroa::{Callee, Callees, InlineHint, Summary};
+use cranelift_sroa::{Callee, Callees, Effects, InlineHint, Summary};
 
 /// What is declared of one callee. Nothing checks it, and a false promise gives wrong code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -118,6 +118,10 @@ impl<C: Callees> Callees for Promised<'_, C> {
             promise.add_to(&mut known);
         }
         known
+    }
+
+    fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
+        self.base.effects(func, callee)
     }
 
     fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {

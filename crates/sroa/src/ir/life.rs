@@ -18,7 +18,7 @@ pub fn end_life<'f>(ins: impl InstBuilder<'f>, pointer: Type, slot: StackSlot) -
     inst
 }
 
-/// The slot whose life this instruction ends.
+/// The slot whose life this instruction ends, if [`end_life`] has made it.
 #[inline]
 pub fn ended_slot(data: &InstructionData) -> Option<StackSlot> {
     match *data {

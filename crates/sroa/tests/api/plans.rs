@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use cranelift_codegen::ir::{Function, Opcode, Type, types};
-use cranelift_sroa::{Fate, Reason, SlotReport};
+use cranelift_sroa::{Fate, Pass, Reason, SlotReport};
 
 /// A function with one slot at v1, and other memory at v0.
 fn with_slot(size: u32, body: &str) -> Function {
@@ -22,7 +22,9 @@ fn with_slot(size: u32, body: &str) -> Function {
 }
 
 fn plan(func: &mut Function) -> SlotReport {
-    run(func, with_remarks()).slots.remove(0)
+    let mut options = with_remarks();
+    options.disabled.insert(Pass::ElideCopies);
+    run(func, options).slots.remove(0)
 }
 
 /// Loads a value and uses it, so that the load is no mere copy.
@@ -103,8 +105,8 @@ fn the_first_long_copy_is_blamed_for_the_bulk() {
 
 #[test]
 fn only_a_slot_that_is_too_long_to_promote_is_forwarded() {
-    let body = format!("v5 = call fn0(v1, v0, v4) \n {}", consume(types::I64, 8));
-    let fates = [64, 72].map(|size| plan(&mut with_slot(size, &body)).fate);
+    let body = "v5 = call fn0(v1, v0, v4) \n store notrap v2, v1+8 \n v6 = call fn0(v0, v1, v4)";
+    let fates = [64, 256].map(|size| run(&mut with_slot(size, body), with_remarks()).slots[0].fate);
     assert_eq!(fates, [Fate::Promoted, Fate::Forwarded]);
 }
 

@@ -80,7 +80,8 @@ impl Moves {
             if is_outside {
                 self.rebuild_addresses(func, input.uses, access.inst, slot);
             }
-            if is_outside || delta % i64::from(input.target.pointer.bytes()) != 0 {
+            let is_shifted = delta % i64::from(input.target.pointer.bytes()) != 0;
+            if is_outside || is_shifted || input.uses.slots[slot].has_promises {
                 drop_promises(func, access.inst);
             }
             // The host may be accessed through another region.
@@ -153,7 +154,7 @@ impl Moves {
     }
 }
 
-/// The new place may be less aligned. It is there whenever the access runs, as the slot was.
+/// The new place may be less aligned, and may change. It is there whenever the access runs.
 fn drop_promises(func: &mut Function, inst: Inst) {
     let dfg = &mut func.stencil.dfg;
     if let Some(flags) = dfg.insts[inst].memflags_mut() {

@@ -179,9 +179,11 @@ impl Events {
                 ..
             } if self.all[last].action == Action::Read => {
                 let flags = dfg.mem_flags[flags];
-                self.all[last].promise = match (flags.readonly(), flags.can_move()) {
-                    (true, true) if flags.notrap() => Promise::Lasting,
-                    (true, _) if flags.notrap() => Promise::Constant,
+                let is_outside = matches!(self.all[last].object, Object::Pointer(_));
+                let is_constant = is_outside && flags.readonly() && flags.notrap();
+                self.all[last].promise = match (is_constant, flags.can_move()) {
+                    (true, true) => Promise::Lasting,
+                    (true, false) => Promise::Constant,
                     _ => Promise::None,
                 };
                 self.loads[dfg.first_result(inst)] = last as u32 + 1;

@@ -274,12 +274,11 @@ fn admit(input: Input, scanned: Scanned, pair: Pair, copied: i64) -> Result<(), 
     } = input;
     let require =
         |holds: bool, reason: CopyReason| holds.then_some(()).ok_or(Refusal::from(reason));
-    let is_free = |slot: StackSlot| {
-        scanned.options.keeps(slot, &uses.slots[slot]).is_none() && !uses.slots[slot].has_promises
-    };
+    let is_free = |slot: StackSlot| scanned.options.keeps(slot, &uses.slots[slot]).is_none();
+    let can_host = |slot: StackSlot| is_free(slot) && !uses.slots[slot].has_promises;
     let guest = &events.slots[pair.guest];
     require(
-        is_free(pair.guest) && slot(pair.host).is_none_or(is_free),
+        is_free(pair.guest) && slot(pair.host).is_none_or(can_host),
         CopyReason::Kept,
     )?;
     let escape = guest
