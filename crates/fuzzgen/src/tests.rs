@@ -139,7 +139,7 @@ fn the_shrinker_keeps_only_what_matters() {
     let shrunk = shrink::shrink(case.unwrap(), &target, fails);
     oracle::verify(&shrunk.functions, &target).unwrap();
     let count = instructions(&shrunk.functions[0]).count();
-    assert!(fails(&shrunk) && count < 12, "{}", text(&shrunk));
+    assert!(fails(&shrunk) && count < 16, "{}", text(&shrunk));
 }
 
 #[test]

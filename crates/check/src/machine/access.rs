@@ -41,7 +41,8 @@ impl Machine<'_> {
                     bytes: start..start.saturating_add_unsigned(len as u64),
                 });
             }
-        } else if address.checked_add(len as u64).is_none() {
+        } else if (address.checked_add(len as u64)).is_none_or(|end| stack.layout.wrap(end) != end)
+        {
             return Err(Fault::BadAddress);
         }
         Ok(Access {
