@@ -186,6 +186,7 @@ impl<'a> Checker<'a> {
             depth: 2 * MAX_DEPTH,
         };
         second.reset(limits, mix(first.steps ^ recorder.tape.rng.get_seed()));
+        second.trusts_frame = first.trusts_frame;
         let (trace, symbols) = (&recorder.trace, &self.before.symbols);
         let hides_callees = recorder.hides_callees;
         Replayer::new(trace, &first.stack, &self.facts, symbols, hides_callees).run(second, partner)

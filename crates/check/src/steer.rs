@@ -160,7 +160,9 @@ impl Steering {
             self.repairs_in_a_row += 1;
             let last_turn = visits.iter().max_by_key(|visit| visit.position);
             let patch = match stop {
-                Stop::Fault(Fault::Misaligned) => Some((culprit, Patch::Set(1 << 29))),
+                Stop::Fault(Fault::Misaligned | Fault::BadAddress) => {
+                    Some((culprit, Patch::Set(self.rng.u64(1 << 12..1 << 14) << 16)))
+                }
                 Stop::Fault(Fault::OutOfBounds { .. } | Fault::Overlap) | Stop::Limit
                     if self.rng.bool() =>
                 {

@@ -220,6 +220,13 @@ fn traps_and_the_memory_at_a_trap() {
         "trapz v1, user1|store notrap v5, v0",
         "outside memory",
     );
+    let nullable = "store v1, v2|v6 = iconst.i64 0|v7 = select v0, v2, v6";
+    agrees(&format!("{nullable}|v9 = load.i64 notrap v7"), "return v1");
+    differs(
+        &format!("{nullable}|v9 = load.i64 v7"),
+        "return v1",
+        "where the input traps",
+    );
     differs("v6 = udiv v0, v1", "", "where the input traps");
     differs("v6 = load.i64 v0", "", "where the input traps");
     differs(
@@ -249,6 +256,11 @@ fn flags_that_a_run_contradicts() {
     differs(
         "v6 = load.i64x2 v2",
         "v6 = load.i64x2 aligned v2",
+        "alignment",
+    );
+    differs(
+        "v6 = load.i64x2 aligned v2",
+        "v6 = load.i64x2 aligned v4+8",
         "alignment",
     );
     let load = |flags| format!("v9 = load.i64 notrap {flags} v0|store notrap v1, v0");
@@ -282,6 +294,26 @@ fn exceptions_and_other_threads() {
         "fence|store notrap v5, v0",
         "outside memory",
     );
+}
+
+#[test]
+fn another_thread_may_be_using_a_slot_that_has_escaped() {
+    let escape = "store v0, v2|call fn0(v2)";
+    differs(
+        escape,
+        &format!("{escape}|v6 = load.i64 v2|store v6, v2"),
+        "has written byte 0 of ss0",
+    );
+}
+
+#[test]
+fn two_slots_have_two_addresses() {
+    let before =
+        function("v6 = isub v2, v3|v7 = iconst.i64 0|v8 = icmp eq v6, v7|v9 = uextend.i64 v8");
+    let mut after = before.clone();
+    after[0].sized_stack_slots.values_mut().next().unwrap().size = 0;
+    let report = Checker::new(&before, &after, &*target("x86_64"), &Options::default()).check_all();
+    assert!(report.differences[0].message.contains("is 0x1 and not 0x0"));
 }
 
 #[test]

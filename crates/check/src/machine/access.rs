@@ -69,10 +69,26 @@ impl Machine<'_> {
         Ok(access)
     }
 
-    fn is_aligned(&self, access: &Access) -> bool {
-        let object = self.stack.owner(access.address);
-        access.address.is_multiple_of(access.len as u64)
-            && object.is_none_or(|index| self.stack.objects[index].align as usize >= access.len)
+    fn is_aligned(&mut self, access: &Access) -> bool {
+        let len = access.len as u64;
+        let Some(object) = self
+            .stack
+            .owner(access.address)
+            .map(|i| &self.stack.objects[i])
+        else {
+            return access.address.is_multiple_of(len);
+        };
+        if u64::from(object.align) >= len {
+            return access.address.is_multiple_of(len);
+        }
+        self.trusts_frame |= self.stack.tracks;
+        let offset = object.slot.map_or(0, |(function, slot)| {
+            self.program.code(function).slots[slot].offset
+        });
+        self.trusts_frame
+            && offset
+                .wrapping_add_signed(object.offset(access.address))
+                .is_multiple_of(len)
     }
 
     pub(super) fn read(

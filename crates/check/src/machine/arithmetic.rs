@@ -1,13 +1,11 @@
 //! Operations on numbers, and what can be said of those on addresses and unknown bits.
 
 use super::stack::Stack;
+use super::symbols::NULL_PAGE;
 use super::value::{Val, mask, signed};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Opcode, TrapCode};
 use std::cmp::Ordering;
-
-/// No object lies at an address below this.
-const NULL_PAGE: u128 = 4096;
 
 /// An operation on integers of `bits`. One with a single operand gets it twice.
 #[inline]
@@ -112,6 +110,9 @@ fn on_address(stack: &Stack, opcode: Opcode, a: &Val, b: &Val, bits: u32) -> Opt
     let align = u128::from(stack.objects[object].align);
     let is_number = match (opcode, b.number()) {
         (Isub, None) if stack.pointee(b)?.0 == object => true,
+        (Isub, None) if is_comparable(stack, IntCC::Equal, a, b, bits) => {
+            return Some(Val::nonzero(bits));
+        }
         (Band, Some(low)) if low < align => true,
         (Urem, Some(divisor)) if align.is_multiple_of(divisor) => true,
         (Iadd | Isub, Some(_)) => false,
@@ -134,8 +135,8 @@ pub fn truth(stack: &Stack, value: &Val) -> Option<bool> {
         return Some(value.bits != 0);
     }
     let is_inside = |(object, address): (usize, u64)| stack.objects[object].contains(address, 0);
-    let is_order = value.is_order(128 - value.unknown.leading_zeros());
-    (is_order || stack.pointee(value).is_some_and(is_inside)).then_some(true)
+    (value.is_nonzero(stack.layout.pointer_bits) || stack.pointee(value).is_some_and(is_inside))
+        .then_some(true)
 }
 
 #[inline]
@@ -161,7 +162,7 @@ pub fn is_comparable(stack: &Stack, cond: IntCC, a: &Val, b: &Val, bits: u32) ->
     let has_room =
         |(object, address): (usize, u64), len| stack.objects[object].contains(address, len);
     let against_number = |pointer, number: &Val| {
-        let is_low = |number| number < NULL_PAGE && cond.unsigned() == cond;
+        let is_low = |number| number < u128::from(NULL_PAGE) && cond.unsigned() == cond;
         let is_apart = |number| is_equality && !stack.is_in_region(number as u64);
         has_room(pointer, 0) && number.number().is_some_and(|n| is_low(n) || is_apart(n))
     };
@@ -175,7 +176,12 @@ pub fn is_comparable(stack: &Stack, cond: IntCC, a: &Val, b: &Val, bits: u32) ->
             let is_sign =
                 |order: &Val, zero: &Val| order.is_order(bits) && zero.number() == Some(0);
             let differs = (a.bits ^ b.bits) & !(a.unknown | b.unknown) != 0;
-            is_sign(a, b) || is_sign(b, a) || is_equality && differs
+            let is_apart = |a: &Val, zero: &Val| {
+                zero.number() == Some(0) && a.is_nonzero(stack.layout.pointer_bits)
+            };
+            is_sign(a, b)
+                || is_sign(b, a)
+                || is_equality && (differs || is_apart(a, b) || is_apart(b, a))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A function in the form that is quick to execute. A register is the number of a value.
 
 use super::interpreted::Interpreted;
+use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
@@ -12,6 +13,15 @@ use std::ops::Range;
 pub struct Code {
     pub ops: Vec<(Op, Inst)>,
     pub edges: Vec<Edge>,
+    pub slots: PrimaryMap<StackSlot, Placement>,
+}
+
+/// Where Cranelift puts a slot.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub offset: u64,
+    /// The slot that has the same address, if this one is empty.
+    pub shared: Option<StackSlot>,
 }
 
 pub struct Edge {

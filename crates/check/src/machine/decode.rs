@@ -1,14 +1,14 @@
 //! From a function to its [`Code`].
 
-use super::code::{CallOp, Callee, Code, Edge, Handlers, Memory, Op, memory_type};
+use super::code::{CallOp, Callee, Code, Edge, Handlers, Memory, Op, Placement, memory_type};
 use super::hoist::hoisted_loads;
 use super::interpreted::Interpreted;
 use super::symbols::{Symbols, imported_symbol};
 use super::value::mask;
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{
     BlockArg, BlockCall, Endianness, ExceptionTable, ExceptionTableItem, ExternalName, FuncRef,
-    Function, GlobalValueData, Inst, InstructionData, Opcode, Type, Value, types,
+    Function, GlobalValueData, Inst, InstructionData, Opcode, StackSlot, Type, Value, types,
 };
 use cranelift_sroa::ended_slot;
 use smallvec::SmallVec;
@@ -37,7 +37,35 @@ pub fn decode(func: &Function, symbols: &Symbols) -> Code {
     for edge in &mut decoder.code.edges {
         edge.target = starts[edge.block];
     }
+    decoder.code.slots = place_slots(func, symbols.layout.word() as u64);
     decoder.code
+}
+
+fn place_slots(func: &Function, word: u64) -> PrimaryMap<StackSlot, Placement> {
+    let (mut placements, mut end) = (PrimaryMap::<StackSlot, Placement>::new(), 0u64);
+    for data in func.sized_stack_slots.values() {
+        let offset = end.next_multiple_of(word.max(1 << data.align_shift.min(31)));
+        end = offset + u64::from(data.size);
+        placements.push(Placement {
+            offset,
+            shared: None,
+        });
+    }
+    let mut next = None;
+    for (slot, data) in func.sized_stack_slots.iter().rev() {
+        let fits = |&next: &StackSlot| {
+            let is_aligned = func.sized_stack_slots[next]
+                .align_shift
+                .max(word.ilog2() as u8)
+                >= data.align_shift;
+            is_aligned && placements[next].offset == placements[slot].offset
+        };
+        match data.size {
+            0 => placements[slot].shared = next.filter(fits),
+            _ => next = Some(slot),
+        }
+    }
+    placements
 }
 
 struct Decoder<'a> {

@@ -33,5 +33,5 @@ pub use symbols::{Layout, Symbols, mentioned, referent, symbol};
 pub use value::{Cell, Origin, Val};
 pub use world::{Access, Branch, Call, Exit, Fault, Site, Stop, Values, World};
 
-pub(crate) use symbols::imported_symbol;
+pub(crate) use symbols::{NULL_PAGE, imported_symbol};
 pub(crate) use value::{mask, mix, signed};

@@ -85,7 +85,10 @@ impl<'a> Machine<'a> {
                 .and_then(|()| self.execute(world, self.program.code(index)));
             let leave = self.check_readonly(world).and(leave);
             let leave = leave.inspect_err(|_| self.frame = outer)?;
-            self.free_slots();
+            // The world may look at those of the first call, as they were at its end.
+            if self.depth > 0 || matches!(leave, Leave::Tail(..)) {
+                self.free_slots();
+            }
             self.slots.truncate(self.frame.slots);
             for copy in self.copies.drain(self.frame.copies..) {
                 self.stack.free(copy);
@@ -379,11 +382,19 @@ impl<'a> Machine<'a> {
     }
 
     fn slot_address(&mut self, slot: StackSlot, offset: i32) -> Result<Val, Stop> {
+        let placement = &self.program.code(self.site.function).slots[slot];
+        let slot = placement
+            .shared
+            .filter(|_| !self.stack.tracks)
+            .unwrap_or(slot);
         let start = &mut self.slots[self.frame.slots + slot.index()];
         if *start == 0 {
             let data = &self.program.functions[self.site.function].sized_stack_slots[slot];
             let align = 1 << data.align_shift.min(31);
-            *start = (self.stack.allocate(data.size, align, Some(slot))).ok_or(Stop::Limit)?;
+            *start = (self
+                .stack
+                .allocate(data.size, align, Some((self.site.function, slot))))
+            .ok_or(Stop::Limit)?;
         }
         let layout = self.stack.layout;
         let address = layout.wrap(start.wrapping_add_signed(offset.into()));

@@ -15,8 +15,8 @@ pub(crate) struct Object {
     pub size: u32,
     pub align: u32,
     pub is_live: bool,
-    /// `None` for a struct argument.
-    pub slot: Option<StackSlot>,
+    /// With the index of its function. `None` for a struct argument.
+    pub slot: Option<(usize, StackSlot)>,
     /// Its bytes so far, so that a huge slot costs only what is used of it.
     cells: Range<usize>,
 }
@@ -33,7 +33,7 @@ impl Object {
     }
 
     pub fn name(&self) -> String {
-        (self.slot).map_or("a struct argument".to_owned(), |slot| slot.to_string())
+        (self.slot).map_or("a struct argument".to_owned(), |(_, slot)| slot.to_string())
     }
 }
 
@@ -69,7 +69,12 @@ impl Stack {
     }
 
     /// The address of a new object, unless the address space is full.
-    pub fn allocate(&mut self, size: u32, align: u32, slot: Option<StackSlot>) -> Option<u64> {
+    pub fn allocate(
+        &mut self,
+        size: u32,
+        align: u32,
+        slot: Option<(usize, StackSlot)>,
+    ) -> Option<u64> {
         let (region, shift) = self.layout.stack();
         let align = align.clamp(self.layout.word() as u32, MAX_ALIGN);
         // With bits set all over, as a real address has.
@@ -170,6 +175,19 @@ impl Stack {
     pub(crate) fn contents(&self, index: usize) -> &[Cell] {
         let object = &self.objects[index];
         &self.cells[object.cells.clone()][..object.cells.len().min(object.size as usize)]
+    }
+
+    /// The offsets of what was written of `len` bytes at `start`, from the write with index `since`.
+    pub(crate) fn writes_to(
+        &self,
+        start: u64,
+        len: usize,
+        since: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let offset = move |address: u64| address.saturating_sub(start).min(len as u64) as usize;
+        (self.writes[since..].iter())
+            .map(move |&(address, len)| offset(address)..offset(address + u64::from(len)))
+            .filter(|range| !range.is_empty())
     }
 
     pub(crate) fn write(&mut self, address: u64, cells: &[Cell]) -> Option<()> {

@@ -27,6 +27,9 @@ pub struct Machine<'a> {
     pub steps: u64,
     /// The part of the input that the last fault of an access comes from.
     pub(crate) culprit: Origin,
+    /// An access may be more `aligned` than its slot declares, if Cranelift's frame makes it so. A
+    /// tracked run sets this when it has one.
+    pub(crate) trusts_frame: bool,
     pub(super) program: &'a Program<'a>,
     pub(super) limits: Limits,
     /// The calls that are under way.
@@ -70,6 +73,7 @@ impl<'a> Machine<'a> {
             },
             steps: 0,
             culprit: Origin::default(),
+            trusts_frame: false,
             program,
             limits: Limits { steps: 0, depth: 0 },
             depth: 0,
@@ -94,6 +98,7 @@ impl<'a> Machine<'a> {
         self.regions.clear();
         (self.steps, self.limits, self.noise) = (0, limits, noise);
         (self.frame, self.depth, self.tags, self.culprit) = Default::default();
+        self.trusts_frame = false;
         self.pinned = Val::known(0x0800_0000);
     }
 

@@ -7,6 +7,9 @@ use cranelift_codegen::isa::TargetIsa;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// Nothing lies at an address below this.
+pub const NULL_PAGE: u64 = 4096;
+
 /// What the executor must know of a target.
 #[derive(Clone, Copy)]
 pub struct Layout {

@@ -3,6 +3,9 @@
 /// Marks the result of `memcmp` on bytes that differ, of which only the sign is specified.
 const ORDER: u128 = 0xfe;
 
+/// Marks the distance between two objects, which is anything but zero.
+const NONZERO: u128 = 0xfc;
+
 /// The low `bits` of a number.
 pub fn mask(bits: u32) -> u128 {
     u128::MAX >> (128 - bits)
@@ -158,6 +161,19 @@ impl Val {
     /// Whether this is an [order](Self::order) of `bits`, whose sign is that of its bits.
     pub(crate) fn is_order(&self, bits: u32) -> bool {
         self.marks == ORDER && self.unknown == mask(bits) && [1, mask(bits)].contains(&self.bits)
+    }
+
+    pub(crate) fn nonzero(bits: u32) -> Self {
+        Self {
+            marks: NONZERO,
+            ..Self::order(false, bits)
+        }
+    }
+
+    /// Whether this is an order or a [distance](Self::nonzero) that nothing has cut short.
+    pub(crate) fn is_nonzero(&self, pointer_bits: u32) -> bool {
+        let is_distance = self.marks == NONZERO && self.unknown == mask(pointer_bits);
+        is_distance && self.bits == 1 || self.is_order((128 - self.unknown.leading_zeros()).max(1))
     }
 
     pub(crate) fn with_origin(self, origin: Origin) -> Self {

@@ -8,8 +8,8 @@ use super::trace::{
     Base, Event, Kind, Patch, Reply, Trace, cells_of, in_order, marked_words, merge,
 };
 use crate::machine::{
-    Access, Branch, Call, Cell, Exit, Fault, Layout, Machine, Origin, Program, Site, Stack, Stop,
-    Val, Values, World, mix,
+    Access, Branch, Call, Cell, Exit, Fault, Layout, Machine, NULL_PAGE, Origin, Program, Site,
+    Stack, Stop, Val, Values, World, mix,
 };
 use cranelift_sroa::{PointerUse, Summary};
 use std::ops::Range;
@@ -38,6 +38,8 @@ pub struct Recorder<'a> {
     written: Vec<Range<u64>>,
     /// The objects whose addresses have got out, and the latest pointer to each.
     escaped: Vec<(usize, u64)>,
+    /// How many writes there had been when control last came back.
+    writes: usize,
     may_trap: bool,
     /// In how many of four calls the callee changes what it was not given.
     malice: usize,
@@ -67,6 +69,7 @@ impl<'a> Recorder<'a> {
             memory: Lines::default(),
             written: Vec::new(),
             escaped: Vec::new(),
+            writes: 0,
             may_trap: false,
             malice: 0,
         }
@@ -89,7 +92,7 @@ impl<'a> Recorder<'a> {
         self.memory.clear();
         self.written.clear();
         self.escaped.clear();
-        self.has_misled = false;
+        (self.has_misled, self.writes) = (false, 0);
         self.hides_callees = self.tape.choose(3) > 0 && may_hide_callees;
         self.may_trap = self.tape.choose(6) == 0;
         self.malice = [0, 0, 1, 4][self.tape.choose(4)];
@@ -101,6 +104,7 @@ impl<'a> Recorder<'a> {
             Ok((kind, values)) => {
                 let mut event = Event::new(machine.site, kind, values, Vec::new());
                 event.written = self.take_written();
+                event.resting = self.resting(&machine.stack);
                 self.trace.events.push(event);
                 Ok(())
             }
@@ -164,6 +168,19 @@ impl<'a> Recorder<'a> {
         self.written.drain(..).map(contents).collect()
     }
 
+    fn resting(&self, stack: &Stack) -> Vec<(usize, Vec<bool>)> {
+        let live = (self.escaped.iter()).filter(|&&(object, _)| stack.objects[object].is_live);
+        let is_known = |object| stack.contents(object).iter().map(|cell| cell.unknown == 0);
+        let mut resting =
+            Vec::from_iter(live.map(|&(object, _)| (object, is_known(object).collect::<Vec<_>>())));
+        for (object, bytes) in &mut resting {
+            for written in stack.writes_to(stack.objects[*object].start, bytes.len(), self.writes) {
+                bytes[written].fill(false);
+            }
+        }
+        resting
+    }
+
     /// Lets other code see all that it can reach, and change it. `end` says how it comes back.
     fn yield_to(
         &mut self,
@@ -174,6 +191,7 @@ impl<'a> Recorder<'a> {
     ) -> Result<Exit, Stop> {
         self.escaped
             .retain(|&(object, _)| stack.objects[object].is_live);
+        event.resting = self.resting(stack);
         let mut given = Vec::new();
         let mut writable = Vec::new();
         for (index, value) in event.values.iter().enumerate() {
@@ -224,6 +242,7 @@ impl<'a> Recorder<'a> {
             exit = end(self, stack);
             event.reply.exit = exit.clone().ok();
         }
+        self.writes = stack.writes.len();
         self.trace.events.push(event);
         exit
     }
@@ -336,14 +355,20 @@ impl<'a> Recorder<'a> {
 
     /// What comes before an access: it may trap, and it may be an event.
     fn begin(&mut self, access: &Access, stored: &[Cell]) -> Result<(), Stop> {
-        if let Some(code) = access.flags.and_then(|flags| flags.trap_code())
-            && self.may_trap
-            && ([&self.memory, &self.trace.frozen, &self.facts.constants].iter())
-                .all(|lines| lines.missing(access.address, access.len) == all(access.len))
-            && self.tape.choose(4) == 0
-        {
+        let code = access.flags.and_then(|flags| flags.trap_code());
+        let is_untouched =
+            |lines: &&Lines| lines.missing(access.address, access.len) == all(access.len);
+        let is_unmapped = access.address < NULL_PAGE
+            || code.is_some()
+                && self.may_trap
+                && [&self.memory, &self.trace.frozen, &self.facts.constants]
+                    .iter()
+                    .all(is_untouched)
+                && self.tape.choose(4) == 0;
+        if is_unmapped {
+            self.tape.note_pointer(access.origin);
             self.trace.unmapped = access.address..access.address + access.len as u64;
-            return Err(Stop::Trap(code));
+            return Err(code.map_or(Fault::BadAddress.into(), Stop::Trap));
         }
         if let Some(kind) = Kind::of_access(access) {
             let event = Event::new(access.site, kind, Values::new(), vec![stored.to_vec()]);
@@ -436,6 +461,9 @@ impl World for Recorder<'_> {
     }
 
     fn speculate(&mut self, access: &Access) -> Result<(), Stop> {
+        if access.address < NULL_PAGE {
+            return Err(Fault::BadAddress.into());
+        }
         self.fetch(access, &mut [Cell::UNKNOWN; LINE][..access.len])
     }
 

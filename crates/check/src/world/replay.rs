@@ -31,6 +31,8 @@ pub struct Replayer<'a> {
     written: Vec<Range<u64>>,
     /// Where each escaped object of the first program lies in the second.
     places: FxHashMap<usize, u64>,
+    /// How many writes there had been when control last came back.
+    writes: usize,
     message: Option<String>,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Replayer<'a> {
             memory: Lines::default(),
             written: Vec::new(),
             places: FxHashMap::default(),
+            writes: 0,
             message: None,
         }
     }
@@ -129,7 +132,8 @@ impl<'a> Replayer<'a> {
         let compared = (self.compare_operands(event, values, structs))
             .and_then(|()| self.compare_lent(stack, event, values))
             .and_then(|()| self.compare_outside(event))
-            .and_then(|()| self.compare_slots(stack, event));
+            .and_then(|()| self.compare_slots(stack, event))
+            .and_then(|()| self.compare_resting(stack, event));
         compared.map_err(|detail| format!("{}, but {detail}", self.describe(kind)))?;
         self.next += 1;
         Ok(event)
@@ -252,6 +256,19 @@ impl<'a> Replayer<'a> {
         }
     }
 
+    fn compare_resting(&self, stack: &Stack, event: &Event) -> Result<(), String> {
+        for (object, is_resting) in &event.resting {
+            let writes = stack.writes_to(self.places[object], is_resting.len(), self.writes);
+            if let Some(offset) = writes.flatten().find(|&offset| is_resting[offset]) {
+                let name = self.first.objects[*object].name();
+                return Err(format!(
+                    "has written byte {offset} of {name}, which has escaped, and the input has not"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The known bits must be the same, and a pointer must agree with all others to its object.
     fn compare_cells(
         &mut self,
@@ -309,6 +326,7 @@ impl<'a> Replayer<'a> {
                 );
             }
         }
+        self.writes = stack.writes.len();
         let (Exit::Return(values) | Exit::Throw(_, values)) = &mut exit;
         for value in values {
             if let Some((index, address)) = self.first.pointee(value) {

@@ -46,6 +46,9 @@ pub struct Event {
     pub written: Vec<(u64, Vec<Cell>)>,
     /// The objects that the world can reach, each after a pointer to it, and their bytes.
     pub reachable: Vec<(usize, Vec<Cell>)>,
+    /// The objects that had escaped already, and which of their bytes have a value that was left
+    /// alone since. Another thread may be using those.
+    pub resting: Vec<(usize, Vec<bool>)>,
     /// What the callee may read through the pointers that it only borrows.
     pub lent: Vec<Patch>,
     pub reply: Reply,
@@ -61,6 +64,7 @@ impl Event {
             bytes,
             written: Vec::new(),
             reachable: Vec::new(),
+            resting: Vec::new(),
             lent: Vec::new(),
             reply: Reply::default(),
         }
