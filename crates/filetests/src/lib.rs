@@ -5,7 +5,8 @@
 //!
 //! 1. [`Source::read`] decodes it and [`Source::parse`] gives a [`ClifFile`].
 //! 2. [`prepare`] verifies its functions and runs our passes on them.
-//! 3. [`compile`] and [`link`] make an object of them, or an [`Executable`] calls them.
+//! 3. [`compile`] and [`link`] make an [`object`] of them, or an [`Executable`], the
+//!    [`Interpreter`] or an [`Emulator`] calls them.
 //!
 //! The [`runner`] does so for each `test` line of each file, in a process of the file's own.
 //!
@@ -44,6 +45,7 @@ mod fault;
 mod input;
 mod kinds;
 pub mod link;
+pub mod object;
 mod output;
 mod passes;
 mod print;
@@ -54,7 +56,7 @@ pub mod timing;
 pub mod validate;
 
 pub use codegen::{Compiled, compile, compile_context};
-pub use exec::{Executable, Interpreter};
+pub use exec::{Emulator, Executable, Failure, Interpreter, Program, Results};
 pub use fault::{catch_panic, in_function};
 pub use input::{ClifFile, PassOptions, RunLine, Source};
 pub use output::replace_file;

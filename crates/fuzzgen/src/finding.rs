@@ -1,5 +1,6 @@
 //! What can go wrong with one test.
 
+use cranelift_sroa_filetests::Failure;
 use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 
@@ -92,6 +93,15 @@ impl Finding {
         match self.symptom {
             Symptom::DoesNotCompile => Symptom::StockDoesNotCompile.with(self.detail),
             _ => Symptom::StockIsWrong.with(self.detail),
+        }
+    }
+}
+
+impl From<Failure> for Finding {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::DoesNotCompile(error) => Symptom::DoesNotCompile.with(error),
+            Failure::Crash(end) => Symptom::Crash.with(end),
         }
     }
 }

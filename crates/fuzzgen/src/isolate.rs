@@ -56,7 +56,7 @@ where
     result.map(Ok).map_err(|error| anyhow!(error))
 }
 
-pub(crate) fn describe(status: ExitStatus) -> String {
+fn describe(status: ExitStatus) -> String {
     match status.signal() {
         Some(libc::SIGALRM) => "it ran out of time".to_owned(),
         _ => format!("it ended with {status}"),

@@ -24,7 +24,6 @@
 mod campaign;
 mod case;
 mod dialect;
-mod emulator;
 mod faults;
 mod filetest;
 mod finding;

@@ -2,7 +2,6 @@
 
 use crate::campaign::Tally;
 use crate::case::Case;
-use crate::emulator::{Emulator, Program};
 use crate::filetest::{driver, driver_results};
 use crate::finding::{Finding, Symptom};
 use crate::isolate::isolated;
@@ -16,7 +15,7 @@ use cranelift_codegen::verify_function;
 use cranelift_sroa::Callees;
 use cranelift_sroa_check::Checker;
 use cranelift_sroa_check::reduce::instructions;
-use cranelift_sroa_filetests::{Executable, catch_panic, compile};
+use cranelift_sroa_filetests::{Emulator, Executable, Program, Results, catch_panic, compile};
 use cranelift_sroa_pipeline::{Outcome, Pipeline};
 use region::Protection;
 use std::{io, ptr, slice};
@@ -335,7 +334,7 @@ fn run_emulated(
         },
     );
     let results = emulator.run(&target.stock, programs.collect())?;
-    let judge = |(case, results): (&Case, Result<Vec<u128>, Finding>)| {
+    let judge = |(case, results): (&Case, Results)| {
         let expected: Vec<u128> = driver_results(case)
             .flatten()
             .flatten()

@@ -2,19 +2,18 @@
 //!
 //! A run line may hold on one byte order only, so stock Cranelift on the target is the measure.
 
-use crate::emulator::{Program, Results};
 use crate::finding::{Finding, Symptom};
 use crate::isolate::isolated;
 use crate::never_worse::{check_frames, check_symbols};
 use crate::oracle::{Verdict, compile_all, verify};
 use crate::target::{Execution, Target};
 use anyhow::{Error, Result};
-use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
-use cranelift_reader::RunCommand;
 use cranelift_sroa_filetests::link::Names;
-use cranelift_sroa_filetests::{ClifFile, Executable, catch_panic};
+use cranelift_sroa_filetests::{ClifFile, Program, catch_panic};
 use cranelift_sroa_pipeline::Pipeline;
+
+type Results = Result<Vec<u128>, Finding>;
 
 const SECONDS: u32 = 10;
 
@@ -41,11 +40,7 @@ pub(crate) fn compare_filetests(
     let mut all = Vec::new();
     for file in files {
         let calls: Vec<_> = (file.run_lines()?.into_iter())
-            .map(|line| {
-                let (RunCommand::Run(invocation, ..) | RunCommand::Print(invocation)) =
-                    line.command;
-                (line.function, invocation.args)
-            })
+            .map(|line| (line.function, line.invocation().args.clone()))
             .collect();
         let versions = versions(&file.functions, target);
         if let Ok(Versions {
@@ -101,7 +96,10 @@ pub(crate) fn versions(functions: &[Function], target: &Target) -> Result<Versio
 
 fn run(programs: Vec<Program>, target: &Target) -> Result<Vec<Results>> {
     match &target.execution {
-        Execution::Emulated(emulator) => emulator.run(&target.stock, programs),
+        Execution::Emulated(emulator) => {
+            let all = emulator.run(&target.stock, programs)?;
+            Ok(all.into_iter().map(|results| Ok(results?)).collect())
+        }
         Execution::CompileOnly => {
             let compile = |program: Program| {
                 compile_all(program.functions, target, true).map(|()| Vec::new())
@@ -110,31 +108,11 @@ fn run(programs: Vec<Program>, target: &Target) -> Result<Vec<Results>> {
         }
         Execution::InProcess => (programs.into_iter())
             .map(|program| {
-                let results = isolated(SECONDS, || Ok(run_in_process(program)))?;
+                // SAFETY: filetests are trusted, and the process is expendable.
+                let run = || unsafe { program.run_in_process() }.map_err(Finding::from);
+                let results = isolated(SECONDS, || Ok(run()))?;
                 Ok::<_, Error>(results.unwrap_or_else(|death| Err(Symptom::Crash.with(death))))
             })
             .collect(),
     }
-}
-
-fn run_in_process(program: Program) -> Results {
-    let executable = Executable::new(program.functions, program.isa, &[]);
-    let mut executable = executable.map_err(|error| Symptom::DoesNotCompile.with(error))?;
-    let bits = |value: DataValue| {
-        let mut cell = [0; 16];
-        value.write_to_slice_ne(&mut cell);
-        u128::from_ne_bytes(cell)
-    };
-    let mut results = Vec::new();
-    for (function, args) in &program.calls {
-        // SAFETY: filetests are trusted, and the process is expendable.
-        let values = catch_panic(|| unsafe { executable.call(*function, args) }).flatten();
-        results.extend(
-            values
-                .map_err(|error| Symptom::Crash.with(error))?
-                .into_iter()
-                .map(bits),
-        );
-    }
-    Ok(results)
 }

@@ -1,11 +1,11 @@
 //! A target, and the way in which its code is run here.
 
 use crate::dialect::Dialect;
-use crate::emulator::Emulator;
 use crate::runtime::Runtime;
 use anyhow::Result;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_sroa_filetests::Emulator;
 use cranelift_sroa_filetests::target::{Builder, native, runnable};
 
 pub(crate) enum Execution {

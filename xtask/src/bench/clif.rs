@@ -7,12 +7,9 @@ use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::verify_function;
-use cranelift_module::default_libcall_names;
-use cranelift_object::{ObjectBuilder, ObjectModule};
 use cranelift_sroa_filetests::link::{self, Names};
-use cranelift_sroa_filetests::{Source, in_function, target};
+use cranelift_sroa_filetests::{Source, in_function, object, target};
 use cranelift_sroa_pipeline::{Outcome, Pipeline};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -107,16 +104,11 @@ impl Workload for ClifWorkload {
         let Some(inputs) = &self.link else {
             return Ok(None);
         };
-        let builder = ObjectBuilder::new(self.isa.clone(), "program", default_libcall_names())?;
-        let mut module = ObjectModule::new(builder);
+        let mut module = object::new(self.isa.clone(), "program")?;
         link::define(&mut module, self.prepare(variant).0)?;
 
         let folder = tempfile::tempdir()?;
-        let object = folder.path().join("program.o");
-        fs::write(&object, module.finish().emit()?)?;
-        let mut cc = Command::new("cc");
-        cc.arg(&object).args(inputs).args(["-lm", "-o"]);
-        process::output(cc.arg(folder.path().join("program")))?;
+        object::link(module, "cc", inputs, &folder.path().join("program"))?;
         Ok(Some(Box::new(move || {
             process::output(&mut Command::new(folder.path().join("program")))
         })))

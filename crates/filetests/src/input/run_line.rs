@@ -5,7 +5,7 @@ use super::words::words;
 use crate::catch_panic;
 use anyhow::{Result, anyhow};
 use cranelift_codegen::ir::Signature;
-use cranelift_reader::{RunCommand, parse_run_command};
+use cranelift_reader::{Invocation, RunCommand, parse_run_command};
 use cranelift_sroa_pipeline::name_of;
 
 /// One `; run:` or `; print:` comment.
@@ -16,6 +16,14 @@ pub struct RunLine {
     pub line: usize,
     /// The arguments, and what is to be done with the results.
     pub command: RunCommand,
+}
+
+impl RunLine {
+    /// The call that it makes.
+    pub fn invocation(&self) -> &Invocation {
+        let (RunCommand::Print(invocation) | RunCommand::Run(invocation, ..)) = &self.command;
+        invocation
+    }
 }
 
 impl ClifFile<'_> {

@@ -82,7 +82,7 @@ fn run_line(
     line: &RunLine,
     call: &mut impl FnMut(usize, &[DataValue]) -> Result<Vec<DataValue>>,
 ) -> Result<Option<String>> {
-    let (RunCommand::Print(invocation) | RunCommand::Run(invocation, ..)) = &line.command;
+    let invocation = line.invocation();
     let results = call(line.function, &invocation.args)?;
     if let RunCommand::Print(_) = line.command {
         let results = DisplayDataValues(&results);

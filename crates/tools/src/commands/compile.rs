@@ -3,8 +3,7 @@
 use crate::{advice, console};
 use anyhow::{Result, ensure};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_module::default_libcall_names;
-use cranelift_object::{ObjectBuilder, ObjectModule};
+use cranelift_sroa_filetests::object;
 use cranelift_sroa_filetests::{
     ClifFile, Compiled, PassOptions, Source, catch_panic, compile_context, in_function, link,
     listings, prepare_and_compile, print_function, target, timing,
@@ -174,11 +173,7 @@ fn describe(compiled: &Compiled, isa: &dyn TargetIsa, args: &Args) -> Result<Str
 }
 
 fn object(files: &[ClifFile], outputs: &[Vec<Output>], isa: OwnedTargetIsa) -> Result<Vec<u8>> {
-    let mut module = ObjectModule::new(ObjectBuilder::new(
-        isa,
-        "clif-util",
-        default_libcall_names(),
-    )?);
+    let mut module = object::new(isa, "clif-util")?;
     let all = files.iter().zip(outputs);
     let all = all.flat_map(|(file, outputs)| outputs.iter().map(move |output| (file, output)));
     let mut ids = Vec::new();

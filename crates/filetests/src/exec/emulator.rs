@@ -1,20 +1,17 @@
 //! Running code for another architecture: many programs go into one object, which the cross `gcc`
 //! links and `qemu-user` runs.
 
-use crate::finding::{Finding, Symptom};
-use crate::isolate::describe;
-use crate::runtime::{defined_name, imported_name};
+use super::program::{Failure, Program, Results};
+use crate::codegen::{Compiled, compile};
+use crate::fault::catch_panic;
+use crate::{link, object};
 use anyhow::{Context, Result, ensure};
-use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{ExternalName, Function, UserFuncName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_module::default_libcall_names;
-use cranelift_object::{ObjectBuilder, ObjectModule};
+use cranelift_object::ObjectModule;
 use cranelift_reader::parse_functions;
-use cranelift_sroa_filetests::{Compiled, catch_panic, compile, link};
 use std::collections::HashSet;
 use std::iter;
-use std::path::Path;
 use std::process::Command;
 
 /// How long one program may run.
@@ -23,24 +20,15 @@ const SECONDS: u32 = 3;
 /// The bytes for each argument or result, which lies in them in little-endian order.
 const CELL: usize = 16;
 
-/// Functions, and the calls that are to be made to them.
-pub(crate) struct Program<'a> {
-    pub functions: Vec<Function>,
-    pub isa: &'a dyn TargetIsa,
-    /// The index of a function, and its arguments.
-    pub calls: Vec<(usize, Vec<DataValue>)>,
-}
-
-/// The results of all calls of one program, one after the other.
-pub(crate) type Results = Result<Vec<u128>, Finding>;
-
-pub(crate) struct Emulator {
+/// The linker and the emulator of one architecture.
+pub struct Emulator {
     linker: String,
     qemu: String,
     cpu: &'static str,
 }
 
 impl Emulator {
+    /// The one for `isa`, if there is any.
     pub fn for_isa(isa: &dyn TargetIsa) -> Option<Self> {
         let cpu = match isa.name() {
             "aarch64" | "s390x" => "max",
@@ -54,6 +42,7 @@ impl Emulator {
         })
     }
 
+    /// Fails unless both tools can be run.
     pub fn check_installed(&self) -> Result<()> {
         for tool in [&self.linker, &self.qemu] {
             let answer = Command::new(tool).arg("--version").output();
@@ -64,12 +53,9 @@ impl Emulator {
         Ok(())
     }
 
+    /// Runs each program. One that fails spares the others.
     pub fn run(&self, isa: &OwnedTargetIsa, programs: Vec<Program>) -> Result<Vec<Results>> {
-        let mut module = ObjectModule::new(ObjectBuilder::new(
-            isa.clone(),
-            "programs",
-            default_libcall_names(),
-        )?);
+        let mut module = object::new(isa.clone(), "programs")?;
         let mut results = Vec::new();
         // The index of each program that compiles, and the number of its results.
         let mut runs = Vec::new();
@@ -86,7 +72,7 @@ impl Emulator {
                         runs.push((index, count));
                         Ok(Vec::new())
                     }
-                    Err(error) => Err(Symptom::DoesNotCompile.with(error)),
+                    Err(error) => Err(Failure::DoesNotCompile(format!("{error:#}"))),
                 },
             );
         }
@@ -94,7 +80,9 @@ impl Emulator {
 
         let folder = tempfile::tempdir()?;
         let executable = folder.path().join("programs");
-        self.link(module, &executable)?;
+        // A program that needs a missing symbol crashes when it runs, and spares the others.
+        let arguments = ["-static", "-Wl,--unresolved-symbols=ignore-all"];
+        object::link(module, &self.linker, &arguments, &executable)?;
         let mut done = 0;
         while done < runs.len() {
             let mut qemu = Command::new(&self.qemu);
@@ -107,7 +95,8 @@ impl Emulator {
                 done += 1;
                 // The extra cell shows that the program has ended.
                 let Some(own) = cells.split_off(..count + 1) else {
-                    results[index] = Err(Symptom::Crash.with(describe(output.status)));
+                    results[index] =
+                        Err(Failure::Crash(format!("it ended with {}", output.status)));
                     break;
                 };
                 results[index] = Ok(own[..count]
@@ -119,44 +108,27 @@ impl Emulator {
         }
         Ok(results)
     }
-
-    fn link(&self, module: ObjectModule, executable: &Path) -> Result<()> {
-        let object = executable.with_extension("o");
-        std::fs::write(&object, module.finish().emit()?)?;
-        // A program that needs a missing symbol crashes when it runs, and spares the others.
-        let output = (Command::new(&self.linker)
-            .arg(&object)
-            .arg("-o")
-            .arg(executable))
-        .args(["-static", "-lm", "-Wl,--unresolved-symbols=ignore-all"])
-        .output()?;
-        ensure!(
-            output.status.success(),
-            "{}: {}",
-            self.linker,
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ok(())
-    }
 }
 
 /// Compiles the functions under names of their own, and `%runINDEX`, which makes the calls.
 fn compile_program(mut program: Program, index: usize) -> Result<Vec<Compiled>> {
-    let defined: HashSet<Vec<u8>> = program
+    let defined: HashSet<_> = program
         .functions
         .iter()
-        .map(|func| defined_name(func).into())
+        .map(|func| func.name.clone())
         .collect();
-    ensure!(
-        !defined.contains(&b""[..]),
-        "only functions with a `%name` can be linked together"
-    );
-    let renamed = |name: &[u8]| [format!("p{index}_").as_bytes(), name].concat();
+    let renamed = |name: &UserFuncName| format!("p{index}_{}", link::symbol(name));
     for func in &mut program.functions {
-        func.name = UserFuncName::testcase(renamed(defined_name(func)));
-        for import in func.dfg.ext_funcs.values_mut() {
-            if defined.contains(imported_name(&import.name)) {
-                import.name = ExternalName::testcase(renamed(imported_name(&import.name)));
+        let is_named = matches!(func.name, UserFuncName::Testcase(_));
+        ensure!(
+            is_named,
+            "only functions with a `%name` can be linked together"
+        );
+        func.name = UserFuncName::testcase(renamed(&func.name));
+        for callee in func.dfg.ext_funcs.keys() {
+            let name = link::referent(func, &func.dfg.ext_funcs[callee].name);
+            if let Some(name) = name.filter(|name| defined.contains(name)) {
+                func.dfg.ext_funcs[callee].name = ExternalName::testcase(renamed(&name));
             }
         }
     }
