@@ -170,8 +170,8 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CopyReport {
-    /// The call or the first store: that of the input, unless it was inlined.
-    pub inst: Inst,
+    /// The source location of the call or of the first store.
+    pub srcloc: SourceLoc,
     /// How many bytes move, summed over all copies between the two places.
     pub bytes: u64,
     /// The source, if that is a slot.
@@ -180,8 +180,8 @@ pub struct CopyReport {
     pub to: Option<StackSlot>,
     /// Why it remains.
     pub reason: CopyReason,
-    /// The instruction of the input that is in the way.
-    pub cause: Option<Inst>,
+    /// The source location of the instruction that is in the way, if one is.
+    pub cause: SourceLoc,
 }
 
 named_enum! {

@@ -60,15 +60,25 @@ pub fn function(func: &Function, spell: &dyn Fn(&UserExternalName) -> String) ->
     text
 }
 
-/// A line for each slot of a report with remarks, such as `ss1: memory (passed-to-call)`.
+/// A line for each slot of a report with remarks, such as `ss1: memory (passed-to-call)`, and
+/// then one for each copy that remains.
 pub fn remarks(report: &Report) -> impl Iterator<Item = String> {
-    report.slots.iter().map(|report| {
+    let slots = report.slots.iter().map(|report| {
         let (slot, fate) = (report.slot, report.fate.name());
         match report.remark {
             Some(remark) => format!("{slot}: {fate} ({})", remark.reason.name()),
             None => format!("{slot}: {fate}"),
         }
-    })
+    });
+    slots.chain(report.copies.iter().map(|copy| {
+        let [from, to] =
+            [copy.from, copy.to].map(|side| side.map_or("memory".into(), |slot| slot.to_string()));
+        format!(
+            "copy of {} bytes from {from} to {to} ({})",
+            copy.bytes,
+            copy.reason.name()
+        )
+    }))
 }
 
 /// The function as [`Options::print_after`](crate::Options::print_after) asked for it.

@@ -3,7 +3,9 @@
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc};
-use cranelift_sroa::{Fate, Reason, SliceKind, SlotReport, Stats, Transform};
+use cranelift_sroa::{
+    CopyReason, CopyReport, Fate, Reason, SliceKind, SlotReport, Stats, Transform,
+};
 use cranelift_sroa_filetests::ClifFile;
 use cranelift_sroa_pipeline::{CallReport, Outcome};
 use serde::{Serialize, Serializer};
@@ -43,6 +45,18 @@ pub struct FunctionFacts {
     pub dropped: bool,
     pub slots: Vec<Slot>,
     pub calls: Vec<Call>,
+    pub copies: Vec<KeptCopy>,
+}
+
+/// A copy that remains. A side is `None` unless it is a slot.
+#[derive(Serialize)]
+pub struct KeptCopy {
+    pub line: Option<usize>,
+    pub bytes: u64,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub reason: Named<CopyReason>,
+    pub reason_line: Option<usize>,
 }
 
 /// A line is `None` where a pass created the thing, as the inliner does.
@@ -154,6 +168,9 @@ impl Facts {
                 // The reader fills gaps in the numbering with empty slots.
                 slots: slots.filter(|s| s.size > 0 || s.line.is_some()).collect(),
                 calls: calls.iter().map(Call::new).collect(),
+                copies: (report.copies.iter().filter(|_| !is_dropped))
+                    .map(KeptCopy::new)
+                    .collect(),
             });
         }
         let transforms = Transform::ALL.iter().map(|&t| (t.name(), stats.count(t)));
@@ -218,6 +235,19 @@ impl Slot {
             shares: report.shares.map(|slot| slot.to_string()),
             slices: slices.collect(),
             partitions: partitions.collect(),
+        }
+    }
+}
+
+impl KeptCopy {
+    fn new(report: &CopyReport) -> Self {
+        Self {
+            line: line_of(report.srcloc),
+            bytes: report.bytes,
+            from: report.from.map(|slot| slot.to_string()),
+            to: report.to.map(|slot| slot.to_string()),
+            reason: Named::new(report.reason, CopyReason::name),
+            reason_line: line_of(report.cause),
         }
     }
 }

@@ -47,7 +47,7 @@ impl Remarks {
     }
 
     /// The instruction of the input that `inst` is, or was put in front of.
-    pub fn of_input(&self, func: &Function, inst: Inst) -> Option<Inst> {
+    fn of_input(&self, func: &Function, inst: Inst) -> Option<Inst> {
         const SEARCH: usize = 256;
         if self
             .first_inlined

@@ -2,6 +2,7 @@
 //! A large input gets the ranking and the costliest slots.
 
 mod byte_map;
+mod copies;
 mod remedy;
 
 use crate::console;
@@ -36,7 +37,12 @@ pub fn print(facts: &Facts, source: &Source, wants_all: bool, inlines: bool) -> 
             diagnostic.notes.splice(..0, byte_map::draw(slot));
             Ok(diagnostic)
         });
-        emit(&file, calls.chain(slots))?;
+        let copies = func.copies.iter().map(|copy| {
+            let place = code_on_line(&file, copy.line.unwrap_or(func.line))?;
+            let cause = copy.reason_line.map(|line| code_on_line(&file, line));
+            Ok(copies::explain(func, copy, place, cause.transpose()?))
+        });
+        emit(&file, calls.chain(slots).chain(copies))?;
     }
     Ok(console::print(summary(facts))?)
 }
@@ -163,6 +169,7 @@ fn summary(facts: &Facts) -> String {
         totals +=
             &format!("{dropped} of {all} functions are no longer reached, and are dropped.\n");
     }
+    totals += &copies::summary(facts);
     if facts.reasons.is_empty() {
         return totals;
     }

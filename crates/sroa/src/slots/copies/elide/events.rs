@@ -29,6 +29,15 @@ pub enum Object {
     Shared,
 }
 
+impl Object {
+    pub fn slot(self) -> Option<StackSlot> {
+        match self {
+            Self::Slot(slot) => Some(slot),
+            _ => None,
+        }
+    }
+}
+
 /// What the flags of a load say of its bytes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
