@@ -3,7 +3,7 @@
 use crate::effects::Effects;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{FuncRef, Function, Signature};
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature};
 
 /// A source of facts about callees, for [`Sroa::run_with`](crate::Sroa::run_with).
 pub trait Callees {
@@ -21,6 +21,12 @@ pub trait Callees {
     fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
         let _ = (func, callee);
         Effects::default()
+    }
+
+    /// Whether `symbol`, as `func` refers to it, is data that never changes.
+    fn is_constant(&self, func: &Function, symbol: GlobalValue) -> bool {
+        let _ = (func, symbol);
+        false
     }
 
     /// Whether the address of `setjmp` or its kin may be around though no function in sight takes

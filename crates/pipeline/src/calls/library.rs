@@ -1,10 +1,13 @@
 //! The finished functions that later ones may inline or lend slots to.
 
+use super::facts::ModuleFacts;
 use super::inline::body::Body;
 use super::inline::decision::CallDecision;
 use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, bulk, size};
-use super::names::{callee_name, direct_callee};
-use cranelift_codegen::ir::{FuncRef, Function, Signature, UserFuncName};
+use super::names::{callee_name, direct_callee, full_name};
+use cranelift_codegen::ir::{
+    FuncRef, Function, GlobalValue, GlobalValueData, Signature, UserFuncName,
+};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::{CallSite, CallSites, Profile};
@@ -149,6 +152,7 @@ impl Library {
 pub struct WithLibrary<'a> {
     pub embedder: &'a dyn Callees,
     pub library: &'a Library,
+    pub facts: &'a ModuleFacts,
 }
 
 impl Callees for WithLibrary<'_> {
@@ -169,6 +173,12 @@ impl Callees for WithLibrary<'_> {
             }
             _ => self.embedder.effects(func, callee),
         }
+    }
+
+    fn is_constant(&self, func: &Function, symbol: GlobalValue) -> bool {
+        let is_known = |name| self.facts.constants.contains_key(&name);
+        matches!(&func.global_values[symbol], GlobalValueData::Symbol { name, tls: false, .. } if full_name(func, name).is_some_and(is_known))
+            || self.embedder.is_constant(func, symbol)
     }
 
     fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {

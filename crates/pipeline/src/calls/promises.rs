@@ -2,7 +2,7 @@
 
 use super::names::{callee_name, full_name};
 use cranelift_codegen::ir::{
-    FuncRef, Function, GlobalValueData, InstructionData, Signature, UserFuncName,
+    FuncRef, Function, GlobalValue, GlobalValueData, InstructionData, Signature, UserFuncName,
 };
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::returns_twice;
@@ -122,6 +122,10 @@ impl<C: Callees> Callees for Promised<'_, C> {
 
     fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
         self.base.effects(func, callee)
+    }
+
+    fn is_constant(&self, func: &Function, symbol: GlobalValue) -> bool {
+        self.base.is_constant(func, symbol)
     }
 
     fn describe_indirect(&self, address: Option<u64>, signature: &Signature) -> Callee<'_> {

@@ -64,9 +64,16 @@ impl Job<'_> {
         sroa.clock = self.time_passes.then_some(|| EPOCH.elapsed());
         sroa.options.clone_from(&self.options);
         match library {
-            Some(library) => {
-                self.run_across_calls(sroa, isa, facts, WithLibrary { embedder, library })
-            }
+            Some(library) => self.run_across_calls(
+                sroa,
+                isa,
+                facts,
+                WithLibrary {
+                    embedder,
+                    library,
+                    facts,
+                },
+            ),
             None => self.outcome.report = sroa.run_with(self.func, isa, embedder),
         }
         self.outcome.time += start.elapsed();

@@ -95,11 +95,12 @@ fn admit(input: Input, scanned: Scanned, pair: Pair, copied: i64) -> Result<(), 
             let fits = guest.bytes.start + pair.delta >= 0
                 && i32::try_from(guest.bytes.end + pair.delta).is_ok();
             require(fits, CopyReason::PartOfSlot)?;
-            let mut alignment = 1 << func.sized_stack_slots[pair.guest].align_shift.min(32);
-            if guest.is_lent || escape.is_some() {
-                alignment = i64::max(alignment, scanned.target.pointer.bytes().into());
-            }
-            require(pair.delta % alignment == 0, CopyReason::Alignment)
+            let declared = 1 << func.sized_stack_slots[pair.guest].align_shift.min(32);
+            let alignment = i64::max(declared, scanned.target.pointer.bytes().into());
+            require(
+                pair.delta % alignment == 0 || !guest.shows_alignment(),
+                CopyReason::Alignment,
+            )
         }
         Object::Pointer(base) => {
             // A collector may move what the pointer points to.

@@ -68,7 +68,7 @@ impl Moves {
         }
         for access in &input.uses.accesses {
             let moved = |slot| Some((slot, self.homes[slot]?));
-            let Some((slot, (home, delta))) = access.slot.expand().and_then(moved) else {
+            let Some((slot, (home, _))) = access.slot.expand().and_then(moved) else {
                 continue;
             };
             if matches!(access.kind, Kind::Nothing | Kind::ReadBack | Kind::Escape)
@@ -76,14 +76,10 @@ impl Moves {
             {
                 continue;
             }
-            let is_outside = matches!(home, Object::Pointer(_));
-            if is_outside {
+            if let Object::Pointer(_) = home {
                 self.rebuild_addresses(func, input.uses, access.inst, slot);
             }
-            let is_shifted = delta % i64::from(input.target.pointer.bytes()) != 0;
-            if is_outside || is_shifted || input.uses.slots[slot].has_promises {
-                drop_promises(func, access.inst);
-            }
+            drop_promises(func, access.inst);
             // The host may be accessed through another region.
             if has_regions && func.dfg.insts[access.inst].opcode().can_store() {
                 fence(func, access.inst);

@@ -12,9 +12,10 @@ use crate::ir::libc::Known;
 use crate::ir::range::indices;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Function, Inst, InstructionData, Opcode, StackSlot, Value, ValueDef,
+    ArgumentPurpose, Function, GlobalValue, Inst, InstructionData, Opcode, StackSlot, Value,
+    ValueDef,
 };
 use smallvec::SmallVec;
 
@@ -76,8 +77,7 @@ pub struct Tenants {
     /// From the first byte that may be touched to the last.
     pub bytes: Range<i64>,
     pub has_life_ends: bool,
-    /// A callee gets its address.
-    pub is_lent: bool,
+    /// A callee may count on its alignment.
     pub trusts_alignment: bool,
     /// It cannot be anywhere but in the frame.
     pub needs_frame: bool,
@@ -87,6 +87,11 @@ pub struct Tenants {
 }
 
 impl Tenants {
+    /// Whether its alignment matters to more than the flags of the function's own accesses.
+    pub fn shows_alignment(&self) -> bool {
+        self.trusts_alignment || !self.escapes.is_empty()
+    }
+
     fn note(&mut self, event: u32) {
         let first = if self.events.is_empty() {
             event
@@ -120,6 +125,8 @@ pub struct Events {
     pub all: Vec<Event>,
     pub slots: SecondaryMap<StackSlot, Tenants>,
     pub privates: Vec<Private>,
+    /// The addresses of data that never changes.
+    pub constants: EntitySet<Value>,
     by_node: SecondaryMap<Node, Range<u32>>,
     /// One more than the event of each plain load.
     loads: SecondaryMap<Value, u32>,
@@ -139,6 +146,7 @@ impl Events {
         self.all.clear();
         self.slots.clear();
         self.loads.clear();
+        self.constants.clear();
         self.by_node.clear();
         self.find_privates(input);
         let mut others = uses.others().iter().copied();
@@ -256,6 +264,10 @@ impl Events {
             (Some(address), _, None) => {
                 let (base, offset) = split_offset(&func.dfg, address);
                 bytes = shift(&bytes, (offset, offset));
+                if symbol(func, base).is_some_and(|it| input.setting.callees.is_constant(func, it))
+                {
+                    self.constants.insert(base);
+                }
                 Object::Pointer(base)
             }
             (Some(address), Some(fact), Some(slot)) if uses.slots[slot].kept.is_none() => {
@@ -283,7 +295,6 @@ impl Events {
                     }
                 }
                 if opcode.is_call() {
-                    tenants.is_lent |= input.memory_call(inst).is_none();
                     tenants.trusts_alignment |= touch.trusts_alignment;
                     // A tail call writes its arguments over the function's own.
                     tenants.needs_frame |= opcode.is_return();
@@ -362,7 +373,6 @@ impl Events {
                 host.span =
                     host.span.start.min(guest.span.start)..host.span.end.max(guest.span.end);
                 host.cover(guest.bytes.start + delta..guest.bytes.end + delta);
-                host.is_lent |= guest.is_lent;
                 host.trusts_alignment |= guest.trusts_alignment;
                 host.needs_frame |= guest.needs_frame;
                 host.has_opaque_address |= guest.has_opaque_address;
@@ -459,6 +469,15 @@ pub fn is_parameter(func: &Function, value: Value) -> bool {
 
 /// Whether `base` is older than the frame, and so points into no slot.
 pub fn predates_frame(func: &Function, base: Value) -> bool {
-    let is_symbol = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::SymbolValue;
-    is_parameter(func, base) || func.dfg.value_def(base).inst().is_some_and(is_symbol)
+    is_parameter(func, base) || symbol(func, base).is_some()
+}
+
+fn symbol(func: &Function, address: Value) -> Option<GlobalValue> {
+    match func.dfg.insts[func.dfg.value_def(address).inst()?] {
+        InstructionData::UnaryGlobalValue {
+            opcode: Opcode::SymbolValue,
+            global_value,
+        } => Some(global_value),
+        _ => None,
+    }
 }

@@ -143,6 +143,7 @@ impl Elider {
                 self.moves.idle.push(read.inst);
             }
         }
+        let shows_alignment = self.events.slots[pair.guest].shows_alignment();
         let guest = &mut func.sized_stack_slots[pair.guest];
         let align_shift = core::mem::take(&mut guest.align_shift);
         guest.size = 0;
@@ -150,7 +151,9 @@ impl Elider {
         if let Some(host) = pair.host.slot() {
             let data = &mut func.sized_stack_slots[host];
             data.size = data.size.max(self.events.slots[host].bytes.end as u32);
-            data.align_shift = data.align_shift.max(align_shift);
+            if shows_alignment {
+                data.align_shift = data.align_shift.max(align_shift);
+            }
         }
         self.moves.add(pair.guest, pair.host, pair.delta);
     }

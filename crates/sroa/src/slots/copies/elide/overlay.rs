@@ -265,6 +265,10 @@ impl Overlay {
         if host == Host::Result && copied != whole {
             return Err(CopyReason::PartOfSlot.into());
         }
+        let changing = match pair.host {
+            Object::Pointer(base) if events.constants.contains(base) => 0,
+            _ => ALL,
+        };
         let initial = State {
             guest: Side::default(),
             host: Side {
@@ -272,8 +276,8 @@ impl Overlay {
                 ..Side::default()
             },
             unbacked: if is_frame_like { 0 } else { ALL },
-            mutable: ALL,
-            fleeting: ALL,
+            mutable: changing,
+            fleeting: changing,
             outdated: u64::MAX,
         };
         Ok(Run {
@@ -475,7 +479,9 @@ impl Run<'_> {
                 host == Host::Unknown && is_shared()
             }
             (Object::Pointer(base), ..) if is_in_frame => !predates_frame(func, base),
-            (Object::Pointer(base), ..) => events.private(base).is_none(),
+            (Object::Pointer(base), ..) => {
+                events.private(base).is_none() && !events.constants.contains(base)
+            }
             (Object::Shared, ..) => true,
         };
         if !reaches_host {
