@@ -14,6 +14,7 @@ mod access;
 mod arithmetic;
 mod calls;
 mod code;
+mod compute;
 mod decode;
 mod hoist;
 mod interpreted;

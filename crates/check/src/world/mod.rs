@@ -7,6 +7,8 @@
 //! So the two need not have the same slots. An unknown callee works on the slots of the first
 //! program that it can reach, and the pointers that it gets say where each lies in the second.
 
+mod callee;
+mod compare;
 mod coverage;
 mod facts;
 mod lines;

@@ -172,3 +172,22 @@ pub fn marked_words(cells: &[Cell], layout: Layout) -> impl Iterator<Item = (usi
         .filter(|(_, word)| word[0].mark != 0)
         .map(move |(offset, word)| (offset, in_order(Val::gather(word), word.len(), layout)))
 }
+
+/// Fails at the first byte of `new` that lacks a known bit of `old`. `name` names it by its offset.
+pub fn compare_known(
+    old: &[Cell],
+    new: &[Cell],
+    name: impl Fn(usize) -> String,
+) -> Result<(), String> {
+    let differs =
+        |(old, new): (&Cell, &Cell)| (old.bits ^ new.bits | new.unknown) & !old.unknown != 0;
+    let Some(offset) = old.iter().zip(new).position(differs) else {
+        return Ok(());
+    };
+    let actual = (new[offset].number()).map_or("unwritten".to_owned(), |byte| format!("{byte:#x}"));
+    Err(format!(
+        "{} is {actual} and not {:#x}",
+        name(offset),
+        old[offset].bits
+    ))
+}
