@@ -39,7 +39,7 @@ const RESPELLINGS: &[(u64, &str, &str)] = &[
     (138, "set_readonly()", "set_readonly(true)"),
     (138, "set_can_move()", "set_can_move(true)"),
     (
-        139,
+        138,
         "Opcode::Nop => ControlFlow",
         "Opcode::Nop | Opcode::InterruptPoll => ControlFlow",
     ),

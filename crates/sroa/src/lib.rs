@@ -91,5 +91,5 @@ pub mod calls {
     pub use crate::ir::libc::{exposes_returns_twice, returns_twice};
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::target::copies_struct_arguments;
-    pub use crate::version::has_stack_limit;
+    pub use crate::version::{has_stack_limit, stack_limit_handler};
 }

@@ -3,7 +3,7 @@
 //! The line comes from Cranelift itself and not from a feature, so this also holds in the fork. A
 //! guard in `workarounds` says for itself which lines need it.
 
-use cranelift_codegen::ir::{Function, MemFlagsData};
+use cranelift_codegen::ir::{FuncRef, Function, MemFlagsData};
 
 /// The line in use: 135 for 0.135.
 pub const LINE: u32 = {
@@ -41,4 +41,17 @@ pub fn with_flag(mut flags: MemFlagsData, name: &str) -> MemFlagsData {
 /// Whether the prologue checks the stack. The field is an `Option` before 0.139.
 pub fn has_stack_limit(func: &Function) -> bool {
     func.stack_limit != Default::default()
+}
+
+/// The function that the prologue goes to if the stack is full, which 0.139 allows.
+pub fn stack_limit_handler(func: &Function) -> Option<FuncRef> {
+    // Where the type has a method of its own, that goes first.
+    #[allow(dead_code, reason = "0.139 has its own")]
+    trait NoHandler {
+        fn handler(&self) -> Option<FuncRef> {
+            None
+        }
+    }
+    impl<T> NoHandler for Option<T> {}
+    func.stack_limit.handler()
 }

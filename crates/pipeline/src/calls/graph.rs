@@ -5,7 +5,7 @@ use super::names::{callee_name, full_name};
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, UserFuncName};
-use cranelift_sroa::calls::Components;
+use cranelift_sroa::calls::{Components, stack_limit_handler};
 
 /// A function, by its place in the module.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +62,11 @@ impl CallGraph {
                 continue;
             }
             let func = &funcs[caller.index()];
+            let handler = stack_limit_handler(func).and_then(|it| callee_name(func, it));
+            if let Some(handler) = handler.as_ref().and_then(member) {
+                nodes[handler].is_open = true;
+                stack.push(handler);
+            }
             for inst in func
                 .layout
                 .blocks()

@@ -33,12 +33,8 @@ impl Scan<'_> {
             };
         let mut known = callee.map_or(Known::Other, |callee| self.classify(inst, callee));
         // A call that somebody watches must stay.
-        if let Some(entries) = dfg.user_stack_map_entries(inst) {
+        if self.keep_mapped_slots(inst) {
             known = Known::Other;
-            self.uses.calls.has_stack_maps = true;
-            for entry in entries {
-                self.keep(entry.slot, inst, Reason::StackMap);
-            }
         }
         if self.func.debug_tags.has(inst) {
             known = Known::Other;
@@ -77,6 +73,18 @@ impl Scan<'_> {
         CallTarget::of(self.func, call, |value| {
             self.uses.fact(self.func, value).constant()
         })
+    }
+
+    /// Keeps the slots in the stack map of `safepoint`, and tells whether it has one.
+    pub fn keep_mapped_slots(&mut self, safepoint: Inst) -> bool {
+        let Some(entries) = self.func.dfg.user_stack_map_entries(safepoint) else {
+            return false;
+        };
+        self.uses.calls.has_stack_maps = true;
+        for entry in entries {
+            self.keep(entry.slot, safepoint, Reason::StackMap);
+        }
+        true
     }
 
     /// Whether an indirect call could be one of `setjmp`. A `func_addr` answers for itself, and

@@ -351,6 +351,8 @@ impl Scan<'_> {
                 self.classify(inst, func_ref);
             }
             _ if opcode == Opcode::SequencePoint => self.keep_tagged_slots(inst),
+            // From 0.138 on, not every safepoint is a call.
+            _ if opcode.is_safepoint() => drop(self.keep_mapped_slots(inst)),
             _ => {}
         }
     }
