@@ -146,6 +146,11 @@ fn dead_stores() {
         block1:\n jump block1
         block2:\n store notrap v1, v0";
     check(137, "x86_64", Drops(Opcode::Store), endless);
+    let behind_a_fence = endless.replace(
+        " jump block1",
+        " fence\n jump block3\n block3:\n jump block3",
+    );
+    check(138, "x86_64", Drops(Opcode::Store), &behind_a_fence);
     check(
         137,
         "x86_64",

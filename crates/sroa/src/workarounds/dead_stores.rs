@@ -1,4 +1,4 @@
-//! Cranelift 0.135 to 0.137 take a store for dead if every path to an exit overwrites it.
+//! Cranelift 0.135 to 0.138 take a store for dead if every path to an exit overwrites it.
 //!
 //! That overlooks the paths that come round to the store again, with another address, and those
 //! that never end. A store to a slot after it hid that:
@@ -14,7 +14,7 @@
 //!
 //! Only the last store can be taken for dead, and after a fence there is none. A store with an
 //! alias region counts as seen by any fence that follows it, so for those it is enough that a loop
-//! which may not end has one.
+//! which may not end has one. From 0.138 on, a back edge sees those too.
 
 use super::barriers::{fence_before, fence_block};
 use super::loops::Loops;
@@ -36,11 +36,11 @@ pub fn guard(
     loops: &Loops,
     last: &mut LastStores,
 ) {
-    if LINE >= 138 || !graph.has_cycles() {
+    if LINE >= 139 || !graph.has_cycles() {
         return;
     }
     fence_overwriters(func, graph, sites, last);
-    if func.dfg.alias_regions.len() > 0 {
+    if LINE < 138 && func.dfg.alias_regions.len() > 0 {
         guard_regions(func, graph, sites, loops);
     }
 }
