@@ -1,22 +1,33 @@
 //! What the passes' output may not need more of than its input: library functions, and stack.
 
+use crate::case::Case;
 use crate::finding::{Finding, Symptom};
 use crate::target::Target;
-use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::ir::{ArgumentPurpose, ExternalName, Function, LibCall};
 use cranelift_codegen::verify_function;
 use cranelift_sroa_filetests::{Compiled, catch_panic, compile};
 use std::collections::BTreeSet;
+
+/// Frames are compared only where a case is optimised anyway, since that takes two compilations.
+pub(crate) fn check(case: &Case, output: &[Function], target: &Target) -> Result<(), Finding> {
+    check_symbols(&case.functions, output)?;
+    match case.optimize && !case.inline {
+        true => check_frames(&case.functions, output, target),
+        false => Ok(()),
+    }
+}
 
 /// The output names no function that the input does not.
 pub(crate) fn check_symbols(input: &[Function], output: &[Function]) -> Result<(), Finding> {
     let names = |functions: &[Function]| -> BTreeSet<String> {
         let of = |func: &Function| -> Vec<String> {
             let name = |name: &ExternalName| name.display(Some(&func.params)).to_string();
-            func.dfg
-                .ext_funcs
-                .values()
-                .map(|callee| name(&callee.name))
-                .collect()
+            let callees = func.dfg.ext_funcs.values().map(|callee| name(&callee.name));
+            // Cranelift copies a struct argument with a call of its own.
+            let mut params = func.dfg.signatures.values().flat_map(|it| &it.params);
+            let copies = params.any(|it| matches!(it.purpose, ArgumentPurpose::StructArgument(_)));
+            let memcpy = copies.then(|| name(&ExternalName::LibCall(LibCall::Memcpy)));
+            callees.chain(memcpy).collect()
         };
         let defined = functions.iter().map(|func| func.name.to_string());
         functions.iter().flat_map(of).chain(defined).collect()

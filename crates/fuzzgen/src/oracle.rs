@@ -6,6 +6,7 @@ use crate::filetest::{driver, driver_results};
 use crate::finding::{Finding, Symptom};
 use crate::isolate::isolated;
 use crate::model::Expected;
+use crate::never_worse;
 use crate::runtime::outside;
 use crate::target::{Execution, Target};
 use anyhow::{Result, bail};
@@ -138,6 +139,7 @@ fn run_pass(
 pub(crate) fn inspect(case: &Case, output: &[Function], target: &Target) -> Verdict {
     verify(output, target)?;
     check_slots(case, output)?;
+    never_worse::check(case, output, target)?;
     check_traps(case, output)
 }
 

@@ -34,6 +34,14 @@ fn modules_agree_and_are_inlined() {
 }
 
 #[test]
+fn what_works_on_stock_cranelift_still_does() {
+    // Without AVX, more instructions need alignment.
+    for target in ["x86_64", "pulley32"] {
+        campaign(target, Unit::Fault, 140);
+    }
+}
+
+#[test]
 fn output_compiles_for_other_targets() {
     for target in ["x86_64", "pulley32be big_endian"] {
         campaign(target, Unit::Function, 100);

@@ -31,6 +31,7 @@ use crate::analysis::cache::Changed;
 use crate::analysis::touches::{Action, Touches};
 use crate::analysis::uses::fact::Role;
 use crate::analysis::uses::table::{Scanned, Uses};
+use crate::ir::memory::is_removable;
 use crate::report::{Fate, Transform};
 use crate::slots::context::Context;
 use alloc::vec::Vec;
@@ -137,7 +138,7 @@ impl Elider {
             let flags = func.dfg.insts[read.inst].memflags_data(&func.dfg);
             if read.stores == 0
                 && uses.role(func.dfg.first_result(read.inst)) == Some(Role::Moved)
-                && (read.object.slot().is_some() || flags.is_some_and(|flags| flags.notrap()))
+                && (read.object.slot().is_some() || flags.is_some_and(is_removable))
             {
                 read.action = Action::Nothing;
                 self.moves.idle.push(read.inst);
