@@ -25,7 +25,7 @@ pub trait Inliner {
         bytes: Range<i64>,
     ) -> Option<Constant>;
 
-    /// Is shown the function when it is finished, but for its frame, its short copies and the
-    /// guards against Cranelift's faults. Those are done for each caller anew.
+    /// Is shown the function before the last passes and the guards, which would only hinder its
+    /// callers. They get those for themselves.
     fn remember(&mut self, func: &Function, profile: Profile);
 }

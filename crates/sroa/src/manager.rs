@@ -6,10 +6,13 @@ use crate::analysis::survey::{CallSites, Profile};
 use crate::inliner::Inliner;
 use crate::pass::{Pass, PassSet};
 use crate::simplify::blocks::merge_blocks;
+use crate::simplify::coldness::settle_coldness;
 use crate::simplify::constants::read_constants;
 use crate::simplify::fold::Folder;
+use crate::simplify::selects::form_selects;
 use crate::simplify::tables::expand_small_tables;
 use crate::simplify::thread::Threader;
+use crate::simplify::unroll::Unroller;
 use crate::slots::context::Context;
 use crate::slots::copies::elide::Elider;
 use crate::slots::copies::short::expand_short_copies;
@@ -18,6 +21,7 @@ use crate::slots::copies::trim::Trimmer;
 use crate::slots::expose::call_edges::split_call_edges;
 use crate::slots::expose::choices::choice::Choices;
 use crate::slots::expose::gaps::close_gaps;
+use crate::slots::expose::lanes::join_lanes;
 use crate::slots::expose::long_blocks::split_long_blocks;
 use crate::slots::expose::lookups::shift_lookups;
 use crate::slots::expose::realign::realign;
@@ -37,6 +41,7 @@ pub struct Passes {
     pub promoter: Promoter,
     folder: Folder,
     threader: Threader,
+    pub unroller: Unroller,
     frame: Frame,
 }
 
@@ -48,11 +53,12 @@ pub struct Manager<'a> {
     pub inliner: Option<&'a mut dyn Inliner>,
     /// What `summarise` has found.
     pub profile: Option<Profile>,
-    pub is_remembered: bool,
     /// Some pass has changed the function.
     pub is_changed: bool,
     /// The passes after which the function was printed.
     pub printed: PassSet,
+    /// The passes that have run since the last change, and would find nothing new.
+    pub done: PassSet,
 }
 
 impl Manager<'_> {
@@ -62,6 +68,7 @@ impl Manager<'_> {
         match pass {
             Pass::SplitLongBlocks => split_long_blocks(cx),
             Pass::SplitCallEdges => split_call_edges(cx),
+            Pass::JoinLanes => join_lanes(cx),
             Pass::Realign => realign(cx),
             Pass::UnfoldChoices => passes.choices.run(cx),
             Pass::CloseGaps => close_gaps(cx),
@@ -76,6 +83,9 @@ impl Manager<'_> {
             },
             // It works on a whole module, and is the pipeline's to run.
             Pass::DropUnreachable => Changed::Nothing,
+            Pass::SettleColdness => settle_coldness(cx),
+            Pass::Unroll => passes.unroller.run(cx),
+            Pass::FormSelects => form_selects(cx),
             Pass::Fold => passes.folder.run(cx),
             Pass::MergeBlocks => merge_blocks(cx),
             Pass::Thread => passes.threader.run(cx),
@@ -105,6 +115,7 @@ impl Manager<'_> {
     pub fn run(&mut self, pass: Pass) -> bool {
         let options = self.cx.setting.options;
         if options.disabled.contains(pass)
+            || !self.done.insert(pass)
             || self.cx.limit.is_reached()
             || self.cx.report.broken_by.is_some()
         {
@@ -127,6 +138,7 @@ impl Manager<'_> {
                 cx.func.display()
             );
             self.is_changed = true;
+            self.done = PassSet::from_iter([pass]);
             if cx.limit.changes.len() == counted {
                 cx.limit.take();
             }
@@ -144,14 +156,26 @@ impl Manager<'_> {
         is_changed
     }
 
-    /// Shows the inliner the function as its callers are to get it, unless it has seen it.
+    /// As [`Manager::run`], for a pass that may find more in its own output.
+    pub fn rerun(&mut self, pass: Pass) -> bool {
+        let is_changed = self.run(pass);
+        if is_changed {
+            self.done = PassSet::default();
+        }
+        is_changed
+    }
+
+    /// Shows the function to the inliner, as its callers are to get it.
     pub fn remember(&mut self) {
         let cx = &mut self.cx;
-        if let Some(inliner) = &mut self.inliner
-            && cx.report.broken_by.is_none()
-            && !core::mem::replace(&mut self.is_remembered, true)
+        if let Some(inliner) = self
+            .inliner
+            .as_mut()
+            .filter(|_| cx.report.broken_by.is_none())
         {
-            let profile = (self.profile.take())
+            let profile = self
+                .profile
+                .take()
                 .unwrap_or_else(|| Profile::without_summary(cx.func, cx.cache, cx.setting));
             inliner.remember(cx.func, profile);
         }

@@ -8,22 +8,26 @@ named_enum! {
     ///
     /// Those that are said to be across calls run only with an inliner.
     Pass {
+        SettleColdness = "settle-coldness": "makes the `cold` marks agree with the graph (across calls)",
         SplitLongBlocks = "split-long-blocks": "cuts a block with thousands of accesses, which would be slow to rewrite",
         SplitCallEdges = "split-call-edges": "gives the edges of a `try_call` that borrows a slot blocks of their own",
         Realign = "realign": "takes a private slot that is aligned at run time to be aligned already",
         UnfoldChoices = "unfold-choices": "repeats an access through a chosen address for each candidate",
+        JoinLanes = "join-lanes": "keeps fields that all get the same operation in a vector",
         CloseGaps = "close-gaps": "moves the few used bytes of a huge slot together",
         ShiftLookups = "shift-lookups": "looks up a small table of constants with a shift",
         Promote = "promote": "cuts slots into partitions, turns those into SSA values, and removes dead code",
-        Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
         ReadConstants = "read-constants": "turns a load of read-only data into what that holds (across calls)",
-        Fold = "fold": "folds constants, branches and repeated block parameters (across calls)",
+        Fold = "fold": "folds constants, repeated values and loads, and branches whose way is known (across calls)",
         MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it (across calls)",
+        Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
+        Unroll = "unroll": "replaces a small counted loop with a copy of its body for each trip",
         Thread = "thread": "sends an edge that brings a constant straight to where that leads (across calls)",
         TrimCopies = "trim-copies": "makes a long copy move only the bytes that are written and read",
         SwapInPlace = "swap-in-place": "swaps two ranges through registers, not through a slot",
         ElideCopies = "elide-copies": "lets a slot live in what it is copied to or from",
         Summarise = "summarise": "tells callers what a function does with its pointers (across calls)",
+        FormSelects = "form-selects": "turns a branch that only chooses a value into a `select` (across calls)",
         PackFrame = "pack-frame": "shrinks the slots that remain, and lets them share space",
         ShortCopies = "short-copies": "turns a call that copies a few words into loads and stores",
         SmallTables = "small-tables": "turns a `br_table` of a few entries into comparisons",
@@ -48,6 +52,11 @@ impl PassSet {
         let is_new = !self.contains(pass);
         self.0 |= 1 << pass as u32;
         is_new
+    }
+
+    /// Takes `pass` out.
+    pub fn remove(&mut self, pass: Pass) {
+        self.0 &= !(1 << pass as u32);
     }
 
     /// The passes of the set, in the order of [`Pass::ALL`].

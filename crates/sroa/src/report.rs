@@ -111,6 +111,8 @@ named_enum! {
         ReadBack = "read-back": "a partition was loaded after someone else wrote it",
         ShortCopy = "short-copy": "a short copy that stays in memory became loads and stores",
         SmallTable = "small-table": "a `br_table` of a few entries became comparisons",
+        JoinLanes = "join-lanes": "stores of fields that all get one operation became one of a vector",
+        Unroll = "unroll": "a loop became a copy of its body for each trip",
         ShrinkSlot = "shrink-slot": "a slot shrank to the bytes in use",
         ShareSlot = "share-slot": "a slot shares the space of another",
     }

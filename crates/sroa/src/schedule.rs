@@ -4,76 +4,76 @@ use crate::manager::Manager;
 use crate::pass::Pass::{self, *};
 
 /// Each round follows one more level of addresses that slots hold.
-const MAX_ROUNDS: usize = 12;
-/// Threading a jump may reveal another.
-const THREADING_ROUNDS: usize = 3;
+const PROMOTION_ROUNDS: usize = 12;
+/// Each may unroll one more level of loops, or find a jump or a copy that the last revealed.
+const COPYING_ROUNDS: usize = 4;
+/// The later ones look at the calls that inlining has brought in or made direct.
+const INLINING_ROUNDS: usize = 3;
 /// After any of these, a new scan sees more.
-const EXPOSE: [Pass; 5] = [
+const EXPOSE: &[Pass] = &[
     SplitCallEdges,
     Realign,
     UnfoldChoices,
+    JoinLanes,
     CloseGaps,
     ShiftLookups,
 ];
 /// After any of these, more may be promoted, and another may find work.
-const COPIES: [Pass; 3] = [TrimCopies, SwapInPlace, ElideCopies];
-const COPY_ROUNDS: usize = 4;
+const COPIES: &[Pass] = &[TrimCopies, SwapInPlace, ElideCopies];
 
 /// For a function by itself. If no slot of it changes, it stays as it came.
 pub fn alone(m: &mut Manager) {
     replace_aggregates(m);
+    copy_blocks(m, &[Unroll]);
     remove_copies(m);
-    m.run(PackFrame);
-    if m.is_changed {
-        m.run(ShortCopies);
-        m.run(SmallTables);
-    }
+    finish(m);
 }
 
 /// For a function whose callees are finished.
 pub fn across_calls(m: &mut Manager) {
+    m.run(SettleColdness);
     m.passes.promoter.awaits_inlining = true;
     replace_aggregates(m);
     m.passes.promoter.awaits_inlining = false;
-    if m.run(Inline) {
-        simplify(m);
-        replace_aggregates(m);
-    }
+    m.done.remove(Promote);
     simplify(m);
-    for _ in 0..THREADING_ROUNDS {
-        if !m.run(Thread) {
+    for round in 0..INLINING_ROUNDS {
+        if m.rerun(Inline) {
+            simplify(m);
+        } else if round > 0 {
             break;
         }
         replace_aggregates(m);
         simplify(m);
+        copy_blocks(m, &[Unroll, Thread]);
+        m.run(SettleColdness);
     }
     replace_aggregates(m);
     remove_copies(m);
     m.run(Summarise);
-    // A caller can do more with slots that are still apart, and with copies that are still whole.
     m.remember();
-    m.run(PackFrame);
-    m.run(ShortCopies);
-    m.run(SmallTables);
+    m.run(FormSelects);
+    finish(m);
 }
 
 fn replace_aggregates(m: &mut Manager) {
     m.run(SplitLongBlocks);
-    for round in 1..=MAX_ROUNDS {
+    for round in 1..=PROMOTION_ROUNDS {
         m.note_uses();
-        if round < MAX_ROUNDS && EXPOSE.iter().any(|&pass| m.run(pass)) {
+        if round < PROMOTION_ROUNDS && EXPOSE.iter().any(|&pass| m.rerun(pass)) {
             continue;
         }
         m.passes.promoter.always_sweeps = m.is_changed || m.inliner.is_some();
         if !(m.run(Promote) && (m.passes.promoter.has_revealed || m.passes.choices.is_held)) {
             break;
         }
+        m.done.remove(Promote);
     }
 }
 
 fn remove_copies(m: &mut Manager) {
-    for _ in 0..COPY_ROUNDS {
-        if !COPIES.iter().any(|&pass| m.run(pass)) {
+    for _ in 0..COPYING_ROUNDS {
+        if !COPIES.iter().any(|&pass| m.rerun(pass)) {
             break;
         }
         replace_aggregates(m);
@@ -84,4 +84,23 @@ fn simplify(m: &mut Manager) {
     m.run(ReadConstants);
     m.run(Fold);
     m.run(MergeBlocks);
+}
+
+/// These passes leave slots of their own behind.
+fn copy_blocks(m: &mut Manager, passes: &[Pass]) {
+    for _ in 0..COPYING_ROUNDS {
+        if passes.iter().filter(|&&pass| m.rerun(pass)).count() == 0 {
+            break;
+        }
+        replace_aggregates(m);
+        simplify(m);
+    }
+}
+
+fn finish(m: &mut Manager) {
+    m.run(PackFrame);
+    if m.is_changed {
+        m.run(ShortCopies);
+        m.run(SmallTables);
+    }
 }

@@ -84,6 +84,7 @@ impl Sroa {
         self.cache.scans = 0;
         self.remarks.begin(func);
         self.passes.promoter.reset();
+        self.passes.unroller.reset(inliner.is_some());
         let options = &self.options;
         let mut m = Manager {
             cx: Context {
@@ -104,9 +105,9 @@ impl Sroa {
             clock: self.clock,
             inliner,
             profile: None,
-            is_remembered: false,
             is_changed: false,
             printed: PassSet::default(),
+            done: PassSet::default(),
         };
 
         self.guards.before_passes(&mut m.cx);
@@ -118,7 +119,6 @@ impl Sroa {
         } else {
             alone(&mut m);
         }
-        m.remember();
         let Manager {
             mut cx,
             mut is_changed,
@@ -184,6 +184,7 @@ fn refuse(m: &mut Manager, remark: Remark) {
         let sites = CallSites::of(cx.func, cx.cache, cx.setting);
         inliner.inline(cx.func, &sites, &mut || false);
     }
+    m.remember();
 }
 
 /// How many slots take space, and how many bytes they have.

@@ -3,7 +3,7 @@
 use super::facts::ModuleFacts;
 use super::inline::body::Body;
 use super::inline::decision::CallDecision;
-use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, bulk, size};
+use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, bulk, hot_size};
 use super::names::{callee_name, direct_callee, full_name};
 use cranelift_codegen::ir::{
     FuncRef, Function, GlobalValue, GlobalValueData, Signature, UserFuncName,
@@ -38,7 +38,7 @@ impl Entry {
         only_caller: Option<UserFuncName>,
         options: &Options,
     ) -> Self {
-        let size = size(func);
+        let size = hot_size(func);
         let scale = if options.inline_hint == InlineHint::Always {
             32
         } else if only_caller.is_some() {

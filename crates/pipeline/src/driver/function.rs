@@ -6,9 +6,9 @@ use crate::calls::inline::apply::apply;
 use crate::calls::inline::decision::CallReport;
 use crate::calls::inline::policy::Caller;
 use crate::calls::library::{Entry, Library, WithLibrary};
-use cranelift_codegen::FxHashSet;
+use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{Function, GlobalValue, StackSlot, UserFuncName};
+use cranelift_codegen::ir::{Function, GlobalValue, Inst, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile};
 use cranelift_sroa::{Callees, Options, Report, Sroa};
@@ -95,6 +95,7 @@ impl Job<'_> {
             only_caller: self.only_caller.take(),
             caller: Caller::new(self.func, self.is_shared),
             calls: Vec::new(),
+            places: FxHashMap::default(),
             entry: None,
         };
         let mut report = sroa.run_across_calls(self.func, isa, &callees, &mut inliner);
@@ -116,6 +117,7 @@ struct FromLibrary<'a> {
     only_caller: Option<UserFuncName>,
     caller: Caller,
     calls: Vec<CallReport>,
+    places: FxHashMap<Inst, usize>,
     entry: Option<Entry>,
 }
 
@@ -130,10 +132,13 @@ impl Inliner for FromLibrary<'_> {
             self.caller
                 .decide(func, sites, self.library, self.options, may_change);
         if self.options.remarks {
-            // A call that stayed has been looked at again.
-            let again: FxHashSet<_> = reports.iter().map(|report| report.inst).collect();
-            self.calls.retain(|report| !again.contains(&report.inst));
-            self.calls.extend(reports);
+            for report in reports {
+                // A call that stayed is looked at again.
+                match *self.places.entry(report.inst).or_insert(self.calls.len()) {
+                    place if place < self.calls.len() => self.calls[place] = report,
+                    _ => self.calls.push(report),
+                }
+            }
         }
         let has_chosen = !chosen.is_empty();
         if has_chosen {

@@ -11,6 +11,7 @@ use cranelift_module::{
     DataDescription, FuncId, Linkage, Module, ModuleError, default_libcall_names,
 };
 use cranelift_reader::parse_functions;
+use cranelift_sroa::Pass;
 use cranelift_sroa_pipeline::CallDecision::{self, *};
 use cranelift_sroa_pipeline::{Outcome, Pipeline, SroaModule};
 
@@ -312,10 +313,7 @@ fn inlined_code_keeps_its_locations_or_takes_that_of_the_call() {
             @0040 return
         }";
     let (funcs, _) = batch(&[&callee, caller]);
-    assert_eq!(
-        locations(&funcs[1]),
-        [0x20, 0x10, 0x20, 0x30, 0x10, 0x30, 0x40]
-    );
+    assert_eq!(locations(&funcs[1]), [0x20, 0x10, 0x20, 0x10, 0x30, 0x40]);
 }
 
 #[test]
@@ -395,7 +393,7 @@ fn instructions_that_cost_nothing_are_bounded_too() {
             let [value, low, high, next] = [0, 1, 2, 3].map(|step| 3 * i + step);
             format!("v{low}, v{high} = isplit v{value}\nv{next} = iconcat v{high}, v{low}")
         });
-        let (_, outcomes) = batch(&[&format!(
+        let text = format!(
             "function %casts(i128) -> i128 {{
             block0(v0: i128):
                 {casts}
@@ -409,7 +407,8 @@ fn instructions_that_cost_nothing_are_bounded_too() {
                 return v1
             }}",
             3 * pairs
-        )]);
+        );
+        let outcomes = prepare(without(Pass::Fold), &mut parse_functions(&text).unwrap());
         assert_eq!(decisions(&outcomes[1]), [expected]);
     }
 }
@@ -439,7 +438,7 @@ fn funnel(edges: u32, width: u32) -> Function {
 fn threading_does_not_multiply_edges_by_arguments() {
     for (width, jumps) in [(2, 200), (200, 0)] {
         let mut funcs = [funnel(200, width)];
-        prepare(pipeline(), &mut funcs);
+        prepare(without(Pass::FormSelects), &mut funcs);
         assert_eq!(count(&funcs[0], Opcode::Jump), jumps);
     }
 }
@@ -483,4 +482,10 @@ fn calls_that_take_one_slot_share_the_savings_of_its_accesses() {
     let savings = |text: &str| batch(&[SQUARE_IN_PLACE, text]).1[1].calls[0].savings;
     let twice = SQUARE.replace("call fn0(v1)", "call fn0(v1) \n call fn0(v1)");
     assert!(savings(&twice) < savings(SQUARE));
+}
+
+fn without(pass: Pass) -> Pipeline {
+    let mut pipeline = pipeline();
+    pipeline.options.disabled.insert(pass);
+    pipeline
 }

@@ -8,9 +8,10 @@ use super::uses::table::{Scanned, Setting, Uses};
 use cranelift_codegen::ir::Function;
 
 /// What a pass did to the function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[must_use]
 pub enum Changed {
+    #[default]
     Nothing,
     /// Instructions, slots, or block parameters and their arguments. Each reachable block has the
     /// same terminator with the same targets, and is as cold as it was.
@@ -81,10 +82,15 @@ impl Cache {
         self.graph.get(|graph| graph.compute(func))
     }
 
-    pub fn flow(&mut self, func: &Function) -> Flow<'_> {
+    pub fn dominators(&mut self, func: &Function) -> (&Graph, &Dominators) {
         self.graph(func);
         let graph = &self.graph.value;
-        let dominators = self.dominators.get(|tree| tree.compute(graph));
+        (graph, self.dominators.get(|tree| tree.compute(graph)))
+    }
+
+    pub fn flow(&mut self, func: &Function) -> Flow<'_> {
+        self.dominators(func);
+        let (graph, dominators) = (&self.graph.value, &self.dominators.value);
         let frequencies = self
             .frequencies
             .get(|it| it.compute(func, graph, dominators));

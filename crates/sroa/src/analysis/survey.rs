@@ -9,6 +9,7 @@ use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
 use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
 use crate::ir::edges::names_blocks;
+use crate::ir::memory::all_flags;
 use crate::ir::range::widen;
 use crate::version::has_stack_limit;
 use alloc::vec::Vec;
@@ -45,6 +46,8 @@ pub struct CallSites {
     /// It names a block, which must then stay whole, or switches stacks, which Cranelift's inliner
     /// takes for a call that it does not know.
     pub is_rigid: bool,
+    /// It says that some memory does not change until it returns.
+    pub has_readonly_loads: bool,
     /// It makes a call that may return twice.
     pub returns_twice: bool,
 }
@@ -224,6 +227,7 @@ impl CallSites {
         let is_switch = |&inst: &Inst| func.dfg.insts[inst].opcode() == Opcode::StackSwitch;
         CallSites {
             calls: calls.collect(),
+            has_readonly_loads: all_flags(&func.dfg).any(|flags| flags.readonly()),
             is_rigid: names_blocks(func) || uses.others().iter().any(is_switch),
             returns_twice: uses.calls.returns_twice.is_some(),
         }

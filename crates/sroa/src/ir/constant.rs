@@ -33,6 +33,10 @@ pub fn fold_unary(opcode: Opcode, x: i64, from: Type, to: Type) -> Option<i64> {
         Opcode::Uextend => zero_extend(x, from) as i64,
         Opcode::Ineg => x.wrapping_neg(),
         Opcode::Bnot => !x,
+        Opcode::Bmask => -i64::from(x != 0),
+        Opcode::Popcnt => zero_extend(x, from).count_ones().into(),
+        Opcode::Ctz => x.trailing_zeros().min(from.bits()).into(),
+        Opcode::Clz => (zero_extend(x, from).leading_zeros() + from.bits() - 64).into(),
         _ => return None,
     };
     (to.bits() <= 64).then(|| sign_extend(bits, to))
@@ -51,6 +55,10 @@ pub fn fold_binary(opcode: Opcode, x: i64, y: i64, ty: Type) -> Option<i64> {
         Opcode::Ishl => x << shift,
         Opcode::Sshr => x >> shift,
         Opcode::Ushr => (zero_extend(x, ty) >> shift) as i64,
+        Opcode::Smin => x.min(y),
+        Opcode::Smax => x.max(y),
+        Opcode::Umin => (x as u64).min(y as u64) as i64,
+        Opcode::Umax => (x as u64).max(y as u64) as i64,
         Opcode::Udiv => zero_extend(x, ty).checked_div(zero_extend(y, ty))? as i64,
         Opcode::Urem => zero_extend(x, ty).checked_rem(zero_extend(y, ty))? as i64,
         _ => return None,

@@ -24,6 +24,19 @@ pub fn narrowest(dfg: &DataFlowGraph, value: Value, offset: u32, len: u32) -> (V
     }
 }
 
+/// The first value that is found to hold `len` bytes at `offset` of `value`, and their offset in it.
+pub fn earliest(dfg: &DataFlowGraph, mut value: Value, mut offset: u32, len: u32) -> (Value, u32) {
+    let mut fuel = FUEL;
+    while fuel > 0 && !dfg.value_type(value).is_dynamic_vector() {
+        fuel -= 1;
+        let Some(Origin::At(next, at)) = step(dfg, value, offset, len, &mut fuel) else {
+            break;
+        };
+        (value, offset) = (dfg.resolve_aliases(next), at);
+    }
+    (value, offset)
+}
+
 fn origin(
     dfg: &DataFlowGraph,
     mut value: Value,

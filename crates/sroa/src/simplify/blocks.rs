@@ -1,4 +1,5 @@
-//! A block that only one jump reaches is appended to the block of that jump.
+//! A block that only one jump reaches is appended to the block of that jump, and an edge
+//! to a block that only jumps goes straight on.
 //!
 //! ```text
 //!     jump block1(v0)
@@ -10,10 +11,12 @@
 //! moves once.
 
 use crate::analysis::cache::Changed;
+use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::alias;
 use crate::slots::context::Context;
-use cranelift_codegen::ir::{InstructionData, Opcode};
+use crate::slots::edges::EdgeEditor;
+use cranelift_codegen::ir::{Function, InstructionData, Opcode};
 use smallvec::SmallVec;
 
 pub fn merge_blocks(cx: &mut Context) -> Changed {
@@ -24,6 +27,13 @@ pub fn merge_blocks(cx: &mut Context) -> Changed {
     let graph = cx.cache.graph(func);
     cx.edges.begin(func, graph);
     let mut merged = false;
+    for node in graph.nodes().skip(1) {
+        merged |= bypass(func, graph, cx.edges, node);
+    }
+    if merged {
+        cx.cache.invalidate(Changed::Graph);
+    }
+    let graph = cx.cache.graph(func);
     for node in graph.nodes() {
         let &[edge] = graph.predecessors(node) else {
             continue;
@@ -57,4 +67,35 @@ pub fn merge_blocks(cx: &mut Context) -> Changed {
         merged = true;
     }
     Changed::Graph.when(merged)
+}
+
+/// Removes a block that only jumps, if one branch alone leads there.
+fn bypass(func: &mut Function, graph: &Graph, edges: &mut EdgeEditor, node: Node) -> bool {
+    let (block, jump) = (graph.block(node), graph.terminator(node));
+    let InstructionData::Jump { destination, .. } = func.dfg.insts[jump] else {
+        return false;
+    };
+    let (next, incoming) = (graph.successors(node)[0].node, graph.predecessors(node));
+    let is_branch =
+        |edge: &Edge| func.dfg.insts[graph.terminator(edge.node)].opcode() == Opcode::Brif;
+    // Cranelift hoists into the block before a loop, and a rare way must keep its mark.
+    let has_purpose = || {
+        next > node && !graph.entries_and_back_edges(next).1.is_empty()
+            || func.layout.is_cold(block)
+                && !func
+                    .layout
+                    .is_cold(destination.block(&func.dfg.value_lists))
+    };
+    if func.layout.first_inst(block) != Some(jump)
+        || func.dfg.num_block_params(block) > 0
+        || !matches!(incoming, [edge] if is_branch(edge))
+        || has_purpose()
+    {
+        return false;
+    }
+    edges.edit(func, graph, incoming[0], |call, pool| {
+        *call = destination.deep_clone(pool)
+    });
+    func.layout.remove_block_and_insts(block);
+    true
 }

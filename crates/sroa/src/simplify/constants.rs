@@ -88,7 +88,7 @@ fn fold_load(func: &mut Function, target: Target, inst: Inst, read: Reader) -> O
         func.dfg.value_type(func.dfg.first_result(inst)),
     );
     let is_vector = is_full_vector(ty) && opcode == Opcode::Load && target.has_lanes;
-    let is_scalar = ty.is_lane() && ty.bytes() <= 8 && ty != types::F16;
+    let is_scalar = ty.is_int() || matches!(ty, types::F32 | types::F64);
     let order = flags.endianness(target.order);
     (!is_exact(flags) && order == target.order && (is_scalar || is_vector)).then_some(())?;
     let (start, stored) = (start.checked_add(offset.into())?, memory_type(opcode, ty)?);
@@ -105,6 +105,13 @@ fn fold_load(func: &mut Function, target: Target, inst: Inst, read: Reader) -> O
             }
             let bits = u128::from_le_bytes(bytes) as i64;
             match (ty, opcode) {
+                (types::I128, Opcode::Load) => {
+                    let halves = [bits, (u128::from_le_bytes(bytes) >> 64) as i64];
+                    let [low, high] =
+                        halves.map(|half| before(func, inst).ins().iconst(types::I64, half));
+                    func.replace(inst).iconcat(low, high)
+                }
+                (types::I128, _) => return None,
                 (types::F32, _) => func.replace(inst).f32const(Ieee32::with_bits(bits as u32)),
                 (types::F64, _) => func.replace(inst).f64const(Ieee64::with_bits(bits as u64)),
                 (_, Opcode::Sload8 | Opcode::Sload16 | Opcode::Sload32) => {

@@ -2,7 +2,11 @@
 
 pub mod blocks;
 pub mod branches;
+pub mod coldness;
 pub mod constants;
+mod duplicate;
 pub mod fold;
+pub mod selects;
 pub mod tables;
 pub mod thread;
+pub mod unroll;

@@ -2,7 +2,7 @@
 
 use super::body::{Body, frame_bytes};
 use super::decision::{CallDecision, CallReport};
-use super::size::{call_weight, size, weight};
+use super::size::{call_weight, discounted, size, weight};
 use crate::calls::library::{Entry, Library};
 use crate::calls::names::{callee_name, direct_callee};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -49,6 +49,7 @@ fn folded_size(body: &Function, args: &[Argument]) -> u32 {
         if !reached.contains(block) {
             continue;
         }
+        let mut own = 0;
         for inst in body.layout.block_insts(block) {
             let mut edges =
                 dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
@@ -57,10 +58,11 @@ fn folded_size(body: &Function, args: &[Argument]) -> u32 {
             } else if let Some(taken) = taken_edge(dfg, inst, |value| known[value]) {
                 edges = &edges[taken..=taken];
             } else {
-                size += weight(body, inst);
+                own += weight(body, inst);
             }
             reached.extend(edges.iter().map(|edge| edge.block(&dfg.value_lists)));
         }
+        size += discounted(body, block, own);
     }
     size
 }
@@ -232,7 +234,8 @@ impl Caller {
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
             if sites.returns_twice {
                 call.report.decision = CallDecision::ReturnsTwice;
-            } else if sites.is_rigid {
+            } else if sites.is_rigid || is_tail_call && sites.has_readonly_loads {
+                // `readonly` ends at a tail call, and the callee may then write.
                 call.report.decision = CallDecision::Unsupported;
             } else if growth > *code_left && !body.is_always_inlined {
                 call.report.decision = CallDecision::CodeGrowth;

@@ -1,6 +1,6 @@
 //! How large a function is, in instructions.
 
-use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
 
 /// No larger function is kept for inlining.
 pub const LARGEST_BODY: u32 = 300;
@@ -11,6 +11,7 @@ pub const LARGEST_BULK: u32 = 8 * LARGEST_BODY;
 /// So many operands, edges or parameters take the memory of one instruction.
 pub const OPERANDS_PER_INST: usize = 8;
 
+const COLD_DISCOUNT: u32 = 4;
 /// A call, beside its arguments and results: the registers that it clobbers, and the jump.
 pub const CALL: u32 = 4;
 
@@ -38,6 +39,29 @@ pub fn size(func: &Function) -> u32 {
         .blocks()
         .flat_map(|block| func.layout.block_insts(block));
     insts.fold(0, |sum, inst| sum.saturating_add(weight(func, inst)))
+}
+
+/// As [`size`], with cold blocks at a discount: they are out of the way, and take no registers.
+pub fn hot_size(func: &Function) -> u32 {
+    let of_block = |block| {
+        let size = func
+            .layout
+            .block_insts(block)
+            .fold(0u32, |sum, inst| sum.saturating_add(weight(func, inst)));
+        discounted(func, block, size)
+    };
+    func.layout
+        .blocks()
+        .map(of_block)
+        .fold(0, u32::saturating_add)
+}
+
+pub fn discounted(func: &Function, block: Block, size: u32) -> u32 {
+    if func.layout.is_cold(block) {
+        size / COLD_DISCOUNT
+    } else {
+        size
+    }
 }
 
 /// What `func` takes of the compiler's memory and time, in instructions.

@@ -3,6 +3,7 @@
 pub mod call_edges;
 pub mod choices;
 pub mod gaps;
+pub mod lanes;
 pub mod long_blocks;
 pub mod lookups;
 pub mod realign;

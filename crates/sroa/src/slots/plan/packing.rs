@@ -8,7 +8,7 @@
 //! the packing would remain, and a copy besides.
 
 use super::cost::CODE_SIZE_WEIGHT;
-use super::parts::{Home, Input, Plan};
+use super::parts::{Home, Input, Parts, Plan};
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::{Fact, Role};
 use crate::analysis::uses::table::Uses;
@@ -19,6 +19,8 @@ use cranelift_codegen::packed_option::PackedOption;
 
 /// The instructions that put one more field into a word.
 const JOIN: f32 = 3.0;
+/// Those that put a narrow one into a vector, without the instructions of later processors.
+const INSERT: f32 = 5.0;
 /// What a wide load loses by waiting for narrow stores to reach the cache.
 const STALL: f32 = 12.0;
 /// Promotion gains more than is counted here, so it must lose by this factor and this much.
@@ -52,7 +54,9 @@ impl Packing {
         let Input { graph, uses, .. } = input;
         let is_crowded = |plan: &Plan, slot: StackSlot| {
             let words = uses.slots[slot].size.div_ceil(8) as usize;
-            plan.slots[slot].parts.iter().count() > words + FEW_FIELDS
+            let parts = plan.slots[slot].parts;
+            parts.iter().count() > words + FEW_FIELDS
+                || uses.slots[slot].writes as usize > FEW_FIELDS && has_vector(plan, parts)
         };
         if !uses.slots.keys().any(|slot| is_crowded(plan, slot)) {
             return;
@@ -145,6 +149,9 @@ impl Packing {
             Kind::Load if uses.role(access.value) == Some(Role::Moved) => (1.0, 0.0),
             Kind::Load => (1.0, JOIN * extra),
             Kind::CopyFrom | Kind::Fill => (moves, 0.0),
+            Kind::Store if access.len < 4 && has_vector(plan, plan.accesses[index].parts) => {
+                (1.0, INSERT)
+            }
             Kind::Store | Kind::CopyTo if is_inside => (moves, 0.0),
             Kind::Store | Kind::CopyTo => (moves, extra + if is_mirrored { moves } else { 0.0 }),
             Kind::ReadBack => (0.0, extra),
@@ -187,4 +194,10 @@ fn ends_in_registers(plan: &Plan, uses: &Uses, index: usize) -> Option<(StackSlo
         plan.tracked_slot(write.link as usize, read)?,
         plan.tracked_slot(index, write)?,
     ))
+}
+
+fn has_vector(plan: &Plan, parts: Parts) -> bool {
+    parts
+        .iter()
+        .any(|part| plan.parts[part].carrier.is_vector())
 }

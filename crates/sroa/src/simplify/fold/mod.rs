@@ -1,0 +1,504 @@
+//! One sweep that finds what promotion and inlining have made known: constants, values and loads
+//! that repeat, and branches that can go only one way.
+//!
+//! ```text
+//! v2 = load.i8 v0                      v2 = load.i8 v0
+//! brif v2, block1, block3              brif v2, block1, block3
+//! block1:                              block1:
+//! store v1, v0+8              =>       store v1, v0+8
+//! v3 = load.i8 v0                      jump block2
+//! brif v3, block2, block4
+//! ```
+//!
+//! Cranelift would number these values too, but only after we have had to decide what to inline,
+//! unroll and promote, and it draws no conclusions from branches.
+//!
+//! Blocks are visited once, each after its dominator and after all that lead to it, back edges
+//! aside. Those are taken to be live and to bring anything. What is left dead goes with the next
+//! run of `promote`.
+
+mod bounds;
+mod identities;
+mod loads;
+mod vectors;
+
+use super::branches::{make_jump, simplify_branch};
+use crate::analysis::cache::Changed;
+use crate::analysis::dominators::Dominators;
+use crate::analysis::graph::{Edge, Graph, Node};
+use crate::analysis::uses::table::Setting;
+use crate::ir::constant::{literal, sign_extend, taken_edge, zero_extend};
+use crate::ir::edges::{destinations, names_blocks};
+use crate::ir::edit::{alias, replace_result};
+use crate::ir::life::ended_slot;
+use crate::ir::memory::{has_effects, is_exact, memory_type};
+use crate::ir::number::{Number, Term};
+use crate::ir::target::Target;
+use crate::slots::context::Context;
+use crate::slots::edges::EdgeEditor;
+use alloc::vec::Vec;
+use bounds::{Bounds, Mark, union};
+use cranelift_codegen::FxHashMap;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{
+    BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
+};
+use identities::{call_directly, halves, same_value, wide_equality};
+use loads::{Loads, Location};
+use smallvec::SmallVec;
+use vectors::use_whole_vector;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Exit {
+    #[default]
+    AnyEdge,
+    Only(u32),
+    /// The block is never reached.
+    Never,
+}
+
+/// What makes two pure values equal.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Sum(Number),
+    Operation(InstructionData),
+}
+
+#[derive(Default)]
+pub struct Folder {
+    exits: SecondaryMap<Node, Exit>,
+    /// Parameters to remove once the edges are no longer needed as they are.
+    repeated: Vec<(Node, usize)>,
+    numbers: SecondaryMap<Value, Option<Number>>,
+    /// The latest value of each kind, and its block.
+    values: FxHashMap<(Key, Type), (Value, Node)>,
+    bounds: Bounds,
+    /// The dominators of the current block, each with what was assumed before it.
+    scopes: Vec<(Node, Mark)>,
+    loads: Loads,
+    /// Some slot is to keep all its accesses.
+    keeps_loads: bool,
+    has_spectre_guards: Option<bool>,
+    changed: Changed,
+}
+
+/// Where the sweep is.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    target: Target,
+    graph: &'a Graph,
+    dominators: &'a Dominators,
+    node: Node,
+}
+
+impl Folder {
+    pub fn run(&mut self, cx: &mut Context) -> Changed {
+        let (func, edges) = (&mut *cx.func, &mut *cx.edges);
+        let Setting {
+            target, options, ..
+        } = cx.setting;
+        if names_blocks(func) {
+            return Changed::Nothing;
+        }
+        let (graph, dominators) = cx.cache.dominators(func);
+        edges.begin(func, graph);
+        self.reset(func);
+        self.keeps_loads = (func.sized_stack_slots.iter())
+            .any(|(slot, data)| data.key.is_some() || options.pins(slot).is_some());
+        for &node in dominators.preorder() {
+            let at = Place {
+                target,
+                graph,
+                dominators,
+                node,
+            };
+            while let Some((_, mark)) = self
+                .scopes
+                .pop_if(|scope| scope.0 != dominators.parent(node))
+            {
+                self.bounds.restore(mark);
+            }
+            self.scopes.push((node, self.bounds.mark()));
+            if !self.enter(func, at) {
+                self.exits[node] = Exit::Never;
+                continue;
+            }
+            let mut next = func.layout.first_inst(graph.block(node));
+            while let Some(inst) = next {
+                next = func.layout.next_inst(inst);
+                self.visit(func, at, inst);
+            }
+            self.loads.leave(node);
+            self.exits[node] = self.exit(func, graph.terminator(node));
+        }
+
+        self.repeated.sort_unstable();
+        self.remove_repeated_params(func, graph, edges);
+        for node in graph.nodes() {
+            let branch = graph.terminator(node);
+            let old = func.dfg.insts[branch];
+            match self.exits[node] {
+                Exit::Only(edge) => make_jump(func, branch, edge as usize),
+                Exit::AnyEdge => simplify_branch(func, branch),
+                Exit::Never => {}
+            }
+            if func.dfg.insts[branch] != old {
+                self.changed = Changed::Graph;
+            }
+        }
+        self.changed
+    }
+
+    fn reset(&mut self, func: &Function) {
+        self.changed = Changed::Nothing;
+        self.has_spectre_guards = None;
+        self.exits.clear();
+        self.repeated.clear();
+        self.numbers.clear();
+        self.numbers.resize(func.dfg.num_values());
+        // Clearing a table takes as long as it is large.
+        if self.values.capacity() > 4 * func.dfg.num_values() {
+            self.values = FxHashMap::default();
+        }
+        self.values.clear();
+        self.bounds.reset(&func.dfg);
+        self.scopes.clear();
+        self.loads.reset();
+    }
+
+    fn note_change(&mut self) {
+        self.changed = self.changed.max(Changed::Instructions);
+    }
+
+    /// `value` is no alias.
+    fn number(&self, value: Value) -> Number {
+        self.numbers[value].unwrap_or(Number::of(value))
+    }
+
+    fn is_taken(&self, edge: Edge) -> bool {
+        [Exit::AnyEdge, Exit::Only(edge.position)].contains(&self.exits[edge.node])
+    }
+
+    /// Tells whether the block may be reached, and learns what the edges into it tell.
+    fn enter(&mut self, func: &mut Function, at: Place) -> bool {
+        let (entries, back_edges) = at.graph.entries_and_back_edges(at.node);
+        let taken: SmallVec<[_; 8]> = entries
+            .iter()
+            .copied()
+            .filter(|&edge| self.is_taken(edge))
+            .collect();
+        self.loads
+            .enter(if back_edges.is_empty() { &taken } else { &[] });
+        // In an irreducible loop, a later block may lead here from outside.
+        let has_side_entry = back_edges
+            .iter()
+            .any(|edge| !at.dominators.dominates(at.node, edge.node));
+        match taken[..] {
+            [] => return has_side_entry || entries.is_empty(),
+            [edge] if !has_side_entry => {
+                self.assume(func, at.graph.terminator(edge.node), edge.position)
+            }
+            _ => {}
+        }
+        if func.dfg.num_block_params(at.graph.block(at.node)) > 0 {
+            self.merge_params(func, at, &taken, back_edges);
+        }
+        true
+    }
+
+    fn assume(&mut self, func: &Function, branch: Inst, edge: u32) {
+        match func.dfg.insts[branch] {
+            InstructionData::Brif { arg, .. } => self.bounds.assume(&func.dfg, arg, edge == 0),
+            // The default comes first.
+            InstructionData::BranchTable { arg, .. } if edge > 0 => {
+                let index = u64::from(edge - 1);
+                self.bounds.narrow(&func.dfg, arg, (index, index));
+            }
+            _ => {}
+        }
+    }
+
+    /// Replaces the parameters that have one argument, and bounds the others.
+    fn merge_params(
+        &mut self,
+        func: &mut Function,
+        at: Place,
+        taken: &[Edge],
+        back_edges: &[Edge],
+    ) {
+        let block = at.graph.block(at.node);
+        let params = SmallVec::<[Value; 8]>::from_slice(func.dfg.block_params(block));
+        let mut replacements = SmallVec::<[_; 8]>::new();
+        for (index, &param) in params.iter().enumerate() {
+            let dfg = &func.dfg;
+            let argument = |&edge: &Edge| {
+                at.graph
+                    .argument(edge, index)
+                    .map(|arg| dfg.resolve_aliases(arg))
+            };
+            let Some(first) = argument(&taken[0]).filter(|&first| first != param) else {
+                continue;
+            };
+            let mut others = taken[1..]
+                .iter()
+                .chain(back_edges)
+                .map(argument)
+                .filter(|&arg| arg != Some(param));
+            if others.clone().all(|arg| arg == Some(first)) {
+                replacements.push((param, first));
+            } else if let Some(bits) = self.number(first).constant()
+                && others
+                    .clone()
+                    .all(|arg| arg.and_then(|arg| literal(dfg, arg)) == Some(bits))
+            {
+                let ty = dfg.value_type(param);
+                replacements.push((
+                    param,
+                    FuncCursor::new(func)
+                        .at_first_inst(block)
+                        .ins()
+                        .iconst(ty, bits),
+                ));
+            } else {
+                let widen =
+                    |span, arg: Option<Value>| Some(union(span, self.bounds.span(dfg, arg?)));
+                if back_edges.is_empty()
+                    && dfg.value_type(param).is_int()
+                    && let Some(span) = others.try_fold(self.bounds.span(dfg, first), widen)
+                {
+                    self.bounds.define(param, span);
+                }
+                continue;
+            }
+            self.repeated.push((at.node, index));
+        }
+        if replacements.is_empty() {
+            return;
+        }
+        self.note_change();
+        func.dfg.detach_block_params(block);
+        let mut replacements = replacements.into_iter().peekable();
+        for param in params {
+            match replacements.next_if(|&(replaced, _)| replaced == param) {
+                Some((_, value)) => alias(func, param, value),
+                None => func.dfg.attach_block_param(block, param),
+            }
+        }
+    }
+
+    fn visit(&mut self, func: &mut Function, at: Place, inst: Inst) {
+        for index in 0..func.dfg.inst_args(inst).len() {
+            let arg = func.dfg.inst_args(inst)[index];
+            if func.dfg.value_is_alias(arg) {
+                func.dfg.inst_args_mut(inst)[index] = func.dfg.resolve_aliases(arg);
+            }
+        }
+        match func.dfg.insts[inst] {
+            InstructionData::Jump { .. }
+            | InstructionData::Brif { .. }
+            | InstructionData::BranchTable { .. } => {}
+            InstructionData::Load { .. } | InstructionData::Store { .. } => {
+                self.access(func, at.target, inst)
+            }
+            InstructionData::CondTrap { opcode, arg, .. } => {
+                let goes_on_if = opcode == Opcode::Trapz;
+                if self.truth(func, arg) == Some(goes_on_if) {
+                    func.layout.remove_inst(inst);
+                    self.note_change();
+                }
+                self.bounds.assume(&func.dfg, arg, goes_on_if);
+            }
+            InstructionData::Unary {
+                opcode: Opcode::Isplit,
+                arg,
+            } => {
+                if let Some(halves) = halves(&func.dfg, arg) {
+                    let results = [0, 1].map(|half| func.dfg.inst_results(inst)[half]);
+                    func.dfg.clear_results(inst);
+                    for (result, half) in results.into_iter().zip(halves) {
+                        alias(func, result, half);
+                    }
+                    func.layout.remove_inst(inst);
+                    self.note_change();
+                }
+            }
+            data if ended_slot(&data).is_some() => {}
+            data if data.opcode().is_call() => {
+                self.loads.forget();
+                if call_directly(func, inst) {
+                    self.note_change();
+                }
+            }
+            data => {
+                let opcode = data.opcode();
+                if opcode.can_load() || opcode.can_store() || opcode.other_side_effects() {
+                    self.loads.forget();
+                } else if let &[result] = func.dfg.inst_results(inst)
+                    && let Some(earlier) = self.compute(func, at, inst, result)
+                {
+                    self.replace(func, inst, earlier);
+                }
+            }
+        }
+    }
+
+    fn replace(&mut self, func: &mut Function, inst: Inst, value: Value) {
+        // Only code that is never reached can be its own operand.
+        if func.dfg.resolve_aliases(value) != func.dfg.first_result(inst) {
+            replace_result(func, inst, value);
+            func.layout.remove_inst(inst);
+            self.note_change();
+        }
+    }
+
+    fn truth(&self, func: &Function, value: Value) -> Option<bool> {
+        self.number(value)
+            .truth(func)
+            .or_else(|| self.bounds.truth(&func.dfg, value))
+    }
+
+    /// Learns about `result`, and gives an earlier value that it equals.
+    fn compute(
+        &mut self,
+        func: &mut Function,
+        at: Place,
+        inst: Inst,
+        result: Value,
+    ) -> Option<Value> {
+        if use_whole_vector(func, at.target, inst, result) {
+            self.note_change();
+        }
+        let (data, ty) = (func.dfg.insts[inst], func.dfg.value_type(result));
+        if let InstructionData::Ternary {
+            opcode: Opcode::Select,
+            args,
+        } = data
+            && let Some(truth) = self.truth(func, args[0])
+        {
+            return Some(args[if truth { 1 } else { 2 }]);
+        }
+        let mut number = Number::derive(func, at.target.pointer, inst, |value| self.number(value))
+            .or_else(|| wide_equality(&func.dfg, inst).map(Number::from_constant));
+        if let Some((low, high)) = self.bounds.derive(&func.dfg, inst, result)
+            && low == high
+            && number.and_then(Number::constant).is_none()
+            && !has_effects(data.opcode())
+            && !*self
+                .has_spectre_guards
+                .get_or_insert_with(|| has_spectre_guards(func))
+        {
+            number = Some(Number::from_constant(sign_extend(low as i64, ty)));
+        }
+        let key = match number {
+            Some(Number {
+                base: Term::Value(value),
+                offset: 0,
+            }) => return Some(value),
+            Some(number) => Key::Sum(number),
+            None if has_effects(data.opcode())
+                || matches!(data, InstructionData::MultiAry { .. }) =>
+            {
+                return None;
+            }
+            None => match same_value(&func.dfg, at.target, inst, result) {
+                Some(value) => return Some(value),
+                None => Key::Operation(data),
+            },
+        };
+        let latest = self.values.entry((key, ty)).or_insert((result, at.node));
+        if latest.0 != result && at.dominators.dominates(latest.1, at.node) {
+            return Some(latest.0);
+        }
+        *latest = (result, at.node);
+        self.numbers[result] = number;
+        if let Some(bits) = number
+            .and_then(Number::constant)
+            .filter(|_| data.opcode() != Opcode::Iconst)
+        {
+            func.replace(inst).iconst(ty, bits);
+            self.bounds.derive(&func.dfg, inst, result);
+            self.note_change();
+        }
+        None
+    }
+
+    fn access(&mut self, func: &mut Function, target: Target, inst: Inst) {
+        let dfg = &func.dfg;
+        let (opcode, value, address, flags, offset) = match dfg.insts[inst] {
+            InstructionData::Load {
+                opcode,
+                arg,
+                flags,
+                offset,
+            } => (opcode, dfg.first_result(inst), arg, flags, offset),
+            InstructionData::Store {
+                opcode,
+                args,
+                flags,
+                offset,
+            } => (opcode, args[0], args[1], flags, offset),
+            _ => return,
+        };
+        let (flags, ty) = (dfg.mem_flags[flags], dfg.value_type(value));
+        let stored = memory_type(opcode, ty).filter(|ty| !ty.is_dynamic_vector());
+        let Some(stored) = stored.filter(|_| !is_exact(flags) && !self.keeps_loads) else {
+            return self.loads.forget();
+        };
+        let mut address = self.number(address);
+        address.offset = address.offset.wrapping_add(offset.into());
+        let location = Location {
+            address,
+            len: stored.bytes(),
+            opcode,
+            ty,
+            order: flags.endianness(target.order),
+        };
+        if opcode.can_store() {
+            self.loads.store(location, value);
+        } else if let Some(earlier) = self.loads.load(location, value) {
+            self.replace(func, inst, earlier);
+        } else if matches!(opcode, Opcode::Uload8 | Opcode::Uload16 | Opcode::Uload32)
+            && ty.bits() <= 64
+        {
+            self.bounds.define(value, (0, zero_extend(-1, stored)));
+        }
+    }
+
+    fn exit(&self, func: &Function, branch: Inst) -> Exit {
+        let dfg = &func.dfg;
+        let known = |value| match dfg.insts[branch] {
+            InstructionData::Brif { .. } => self.truth(func, value).map(i64::from),
+            _ => Some(self.bounds.span(dfg, value))
+                .filter(|span| span.0 == span.1)
+                .map(|span| span.0 as i64),
+        };
+        taken_edge(dfg, branch, known).map_or(Exit::AnyEdge, |edge| Exit::Only(edge as u32))
+    }
+
+    fn remove_repeated_params(&self, func: &mut Function, graph: &Graph, edges: &mut EdgeEditor) {
+        for removed in self.repeated.chunk_by(|a, b| a.0 == b.0) {
+            let node = removed[0].0;
+            for &edge in graph.predecessors(node) {
+                let call = destinations(func, graph.terminator(edge.node))[edge.position as usize];
+                let args = call.args(&func.dfg.value_lists).enumerate();
+                let args: SmallVec<[_; 8]> = args
+                    .filter(|&(index, _)| removed.binary_search(&(node, index)).is_err())
+                    .map(|(_, arg)| arg)
+                    .collect();
+                edges.edit(func, graph, edge, |call, pool| {
+                    *call = BlockCall::new(graph.block(node), args, pool);
+                });
+            }
+        }
+    }
+}
+
+/// Such a guard is there for the branch that is mispredicted, so its condition must stay.
+fn has_spectre_guards(func: &Function) -> bool {
+    let mut insts = func
+        .layout
+        .blocks()
+        .flat_map(|block| func.layout.block_insts(block));
+    insts.any(|inst| func.dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard)
+}
