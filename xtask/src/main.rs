@@ -10,6 +10,7 @@ mod mutate;
 mod process;
 mod registry;
 mod roto;
+mod threads;
 mod tree;
 
 use anyhow::Result;
@@ -21,6 +22,7 @@ use std::path::Path;
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Bench(bench::Options),
+    Threads(threads::Options),
     Fuzz(fuzz::Options),
     Mutate(mutate::Options),
     Cross(cross::Options),
@@ -32,6 +34,7 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Bench(options) => bench::run(&options),
+        Command::Threads(options) => threads::run(&options),
         Command::Fuzz(options) => fuzz::run(&options),
         Command::Mutate(options) => mutate::run(&options),
         Command::Cross(options) => cross::run(&options),
