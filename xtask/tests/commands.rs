@@ -138,3 +138,27 @@ fn mutants_of_real_functions_agree() {
     let report = xtask(folder.path(), &command).unwrap();
     assert!(report.contains("mutants agreed, 0 failed"), "{report}");
 }
+
+#[test]
+fn threads_compiles_through_a_wrapper_that_reads_the_environment() {
+    let folder = tempdir().unwrap();
+    let text = "function %f(i64) -> i64 { ss0 = explicit_slot 8
+        block0(v0: i64): v1 = stack_addr.i64 ss0 store v0, v1 v2 = load.i64 v1 return v2 }";
+    write(&folder.path().join("a.clif"), text);
+    let run = |words: &str| {
+        let mut command = cargo_bin_cmd!("xtask");
+        command.current_dir(&folder).env("CRANELIFT_SROA", words);
+        let output = command
+            .args(["threads", "a.clif", "--rounds", "1"])
+            .output()
+            .unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    let output = run("remarks");
+    assert!(
+        output.contains("times as fast") && output.contains("f: ss0: promoted"),
+        "{output}"
+    );
+    assert!(!run("remarks off").contains("ss0"));
+    assert!(run("remark").contains("CRANELIFT_SROA: there is no setting `remark`"));
+}

@@ -15,7 +15,7 @@ pub struct Dump {
     path: PathBuf,
     /// Each function is written as it comes, so that a crash leaves the one that caused it.
     file: File,
-    pub functions: FxHashSet<UserFuncName>,
+    pub functions: FxHashSet<FuncId>,
 }
 
 impl Dump {
@@ -46,7 +46,7 @@ impl Dump {
         id: FuncId,
         func: &Function,
     ) {
-        self.functions.insert(function_name(id));
+        self.functions.insert(id);
         let spell = |name: &UserExternalName| text::spell(name, declared_name(declarations, name));
         let mut func = func.clone();
         func.name = spelt(declarations, &function_name(id));

@@ -22,6 +22,7 @@ impl<M: Module> SroaModule<M> {
         let mode = OneByOne {
             library: Library::default(),
             last_outcome: None,
+            was_lent: false,
         };
         Self::wrap(inner, pipeline, mode)
     }
@@ -29,7 +30,8 @@ impl<M: Module> SroaModule<M> {
     /// The wrapped module. It logs a warning for each function that has [bypassed](Self::bypassed)
     /// the pipeline.
     pub fn into_inner(self) -> M {
-        self.dump_facts();
+        // Whoever has borrowed the wrapped module may have asked it for any function.
+        self.dump_facts(|id| !self.mode.was_lent && self.is_local(id));
         for id in self.bypassed() {
             let name = symbol(self.inner.declarations(), id);
             log::warn!("{name} was not defined through the `SroaModule`, and so had no SROA");
@@ -102,7 +104,8 @@ impl Mode for OneByOne {
 impl<M: Module> DerefMut for SroaModule<M> {
     fn deref_mut(&mut self) -> &mut M {
         // This is the way to `finalize_definitions`, after which the process may just exit.
-        self.dump_facts();
+        self.dump_facts(|_| false);
+        self.mode.was_lent = true;
         &mut self.inner
     }
 }

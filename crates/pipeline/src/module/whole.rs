@@ -13,7 +13,7 @@ use crate::version::{alignment, keeps_constants_apart};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
-use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleReloc, ModuleResult};
+use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, ModuleResult};
 use std::collections::BTreeMap;
 use std::{io, mem, thread};
 
@@ -196,7 +196,7 @@ impl<M: Module> WholeModule<M> {
                 .filter(|(id, _)| !locals.contains(id));
             exports.map(|(_, func)| func.name.clone()).collect()
         });
-        self.dump_facts();
+        self.dump_facts(|id| locals.contains(&id) || self.mode.sealed.contains(&id));
         let all = self.compile_in_parallel(&funcs, keep.is_some(), unwind, &want_disasm);
         self.pipeline.module.exports = None;
 
@@ -267,11 +267,7 @@ impl<M: Module> WholeModule<M> {
         let Some(keep) = keep else {
             return FxHashSet::default();
         };
-        let is_local = |id: &FuncId| {
-            self.inner.declarations().get_function_decl(*id).linkage == Linkage::Local
-                && !self.known.referred_to.contains(id)
-        };
-        let mut locals = FxHashSet::from_iter(ids.iter().copied().filter(is_local));
+        let mut locals = FxHashSet::from_iter(ids.iter().copied().filter(|&id| self.is_local(id)));
         for id in keep {
             locals.remove(id);
         }

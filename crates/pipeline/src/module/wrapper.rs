@@ -57,6 +57,8 @@ pub struct SroaModule<M, When = OneByOne> {
 pub struct OneByOne {
     pub(super) library: Library,
     pub(super) last_outcome: Option<Outcome>,
+    /// The wrapped module has been borrowed mutably.
+    pub(super) was_lent: bool,
 }
 
 /// When a wrapper compiles.
@@ -310,19 +312,21 @@ impl<M: Module, When> SroaModule<M, When> {
         }
     }
 
-    /// Brings the dump's `--module` file up to date. Without `exports`, every function is one.
-    pub(super) fn dump_facts(&self) {
+    /// Whether only the functions that are compiled with `id` can call it, by its linkage.
+    pub(super) fn is_local(&self, id: FuncId) -> bool {
+        self.inner.declarations().get_function_decl(id).linkage == Linkage::Local
+            && !self.known.referred_to.contains(&id)
+    }
+
+    /// Brings the dump's `--module` file up to date.
+    pub(super) fn dump_facts(&self, is_local: impl Fn(FuncId) -> bool) {
         if let Some(dump) = &self.dump {
             let mut file = ModuleFile {
                 facts: self.pipeline.module.clone(),
                 promises: self.known.promises.clone(),
             };
-            let exports = file
-                .facts
-                .exports
-                .get_or_insert_with(|| dump.functions.clone());
-            exports.extend(file.facts.replaceable.iter().cloned());
-            exports.retain(|name| dump.functions.contains(name));
+            let exports = dump.functions.iter().filter(|&&id| !is_local(id));
+            file.facts.exports = Some(exports.map(|&id| function_name(id)).collect());
             dump.write_facts(self.inner.declarations(), &file);
         }
     }

@@ -100,4 +100,11 @@ fn a_dump_has_the_input_with_its_names_and_what_the_module_knows() {
     assert!(read("a b-2.clif").contains("function %square"));
     let facts = ModuleFile::from_json(&read("a b-2.clif.json"), 8).unwrap();
     assert_eq!(facts.facts.exports.unwrap().len(), 2);
+
+    let mut module = SroaModule::new(object());
+    module.configure(&words).unwrap();
+    fill(&mut module);
+    module.into_inner();
+    let facts = ModuleFile::from_json(&read("a b-3.clif.json"), 8).unwrap();
+    assert_eq!(Vec::from_iter(facts.facts.exports.unwrap()), [square]);
 }

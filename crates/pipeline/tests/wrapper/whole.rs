@@ -270,6 +270,27 @@ fn stack_maps_and_unwind_information_are_given_back() {
 }
 
 #[test]
+fn a_jit_knows_the_exception_handlers_of_held_functions() {
+    let catches = "
+        function u0:0(i64) -> i64 {
+            sig0 = (i64)
+        block0(v0: i64):
+            try_call_indirect v0(v0), sig0, block1, [ default: block2 ]
+        block1:
+            return v0
+        block2:
+            v1 = iconst.i64 0
+            return v1
+        }";
+    let mut module = jit();
+    let id = declare_as(&mut module, "catches", Linkage::Export, catches);
+    define_as(&mut module, id, catches);
+    finalize(&mut module);
+    let start = module.get_finalized_function(id).addr();
+    assert!(module.lookup_wasmtime_exception_data(start).is_some());
+}
+
+#[test]
 fn an_object_has_no_code_for_a_dropped_function() {
     let mut module = strict(SroaModule::whole(object()));
     square(&mut module, Linkage::Local);
@@ -287,7 +308,7 @@ fn an_object_has_no_code_for_a_dropped_function() {
 
 #[test]
 fn with_the_passes_off_an_object_is_the_same_byte_for_byte() {
-    let new = || {
+    let new = |unwind| {
         let mut flags = settings::builder();
         flags.set("opt_level", "speed").unwrap();
         let isa = cranelift_native::builder()
@@ -295,7 +316,9 @@ fn with_the_passes_off_an_object_is_the_same_byte_for_byte() {
             .finish(Flags::new(flags))
             .unwrap();
         let names = cranelift_module::default_libcall_names();
-        ObjectModule::new(ObjectBuilder::new(isa, "test", names).unwrap())
+        let mut builder = ObjectBuilder::new(isa, "test", names).unwrap();
+        builder.unwind_info(unwind == UnwindTables::On);
+        ObjectModule::new(builder)
     };
     fn fill(module: &mut impl Module) {
         for (name, text) in [("in_place", SQUARE_IN_PLACE), ("square", LENDER)] {
@@ -304,7 +327,7 @@ fn with_the_passes_off_an_object_is_the_same_byte_for_byte() {
         }
     }
     for unwind in [UnwindTables::Off, UnwindTables::On] {
-        let (mut plain, mut wrapped) = (new(), SroaModule::whole(new()));
+        let (mut plain, mut wrapped) = (new(unwind), SroaModule::whole(new(unwind)));
         *wrapped.pipeline_mut() = Pipeline::stock();
         fill(&mut plain);
         fill(&mut wrapped);
