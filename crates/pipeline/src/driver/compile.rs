@@ -126,7 +126,7 @@ impl Pipeline {
 
         // With the largest first, no thread is left with a long function at the end.
         let mut jobs = Vec::from_iter(funcs.into_iter().zip(outcomes).enumerate());
-        jobs.sort_by_key(|(_, (func, _))| Reverse(func.dfg.num_insts()));
+        jobs.sort_by_cached_key(|(_, (func, _))| Reverse(func.dfg.num_insts()));
         let jobs = jobs.into_iter().par_bridge();
         let mut all: Vec<_> = jobs
             .map_init(Context::new, |ctx, (index, (func, outcome))| {
@@ -145,7 +145,7 @@ impl Pipeline {
                 (index, Compilation { outcome, result })
             })
             .collect();
-        all.sort_by_key(|&(index, _)| index);
+        all.sort_by_cached_key(|&(index, _)| index);
         all.into_iter()
             .map(|(_, compilation)| compilation)
             .collect()

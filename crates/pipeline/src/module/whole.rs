@@ -14,6 +14,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
 use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, ModuleResult};
+use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::{io, mem, thread};
 
@@ -50,7 +51,7 @@ pub type WholeModule<M> = SroaModule<M, Whole>;
 #[derive(Default)]
 pub struct Whole {
     /// In the order of their ids, so that the order of definition cannot show.
-    held: BTreeMap<FuncId, Held>,
+    held: BTreeMap<FuncId, Box<Held>>,
     /// What has been compiled and not yet given back.
     done: Vec<Definition>,
     /// Local functions that were dropped, or that only their callers know how to call.
@@ -199,12 +200,15 @@ impl<M: Module> WholeModule<M> {
         self.dump_facts(|id| locals.contains(&id) || self.mode.sealed.contains(&id));
         let all = self.compile_in_parallel(&funcs, keep.is_some(), unwind, &want_disasm);
         self.pipeline.module.exports = None;
+        // Freeing the inputs would be the longest stretch on one thread.
+        funcs.into_par_iter().for_each(drop);
 
         let mut all = Vec::from_iter(ids.into_iter().zip(own_names).zip(all));
-        all.sort_by_key(|&((id, _), _)| id);
+        all.sort_by_cached_key(|&((id, _), _)| id);
         let mut errors = Vec::new();
+        self.mode.done.reserve(all.len());
         for ((id, name), Compilation { outcome, result }) in all {
-            let defined = result.map(|compiled| self.define_compiled(id, compiled?));
+            let defined = result.map(|compiled| self.define_compiled(id, *compiled?));
             let (mut func, code) = match defined.transpose() {
                 Ok(Some((func, code))) => (func, Some(code)),
                 Ok(None) => (Function::new(), None),
@@ -280,7 +284,7 @@ impl<M: Module> WholeModule<M> {
         is_closed: bool,
         unwind: UnwindTables,
         want_disasm: &[bool],
-    ) -> Vec<Compilation<Compiled, CodegenError>> {
+    ) -> Vec<Compilation<Box<Compiled>, CodegenError>> {
         let (known, isa) = (&self.known, self.inner.isa());
         // What is defined later may take any address.
         let is_open = !is_closed && !self.pipeline.options.indirect_calls_return_once;
@@ -305,11 +309,11 @@ impl<M: Module> WholeModule<M> {
                 ctx.set_disasm(want_disasm[index]);
                 ctx.compile(isa, &mut ControlPlane::default())
                     .map_err(|error| error.inner)?;
-                Ok(Compiled {
+                Ok(Box::new(Compiled {
                     code: ctx.take_compiled_code().expect("it has just been compiled"),
                     func: mem::replace(&mut ctx.func, Function::new()),
                     again,
-                })
+                }))
             });
         self.pipeline.options.pinned = pinned;
         all
@@ -359,7 +363,7 @@ impl Mode for Whole {
             want_disasm: ctx.want_disasm,
             pinned: module.pipeline.options.pinned.clone(),
         };
-        module.mode.held.insert(id, held);
+        module.mode.held.insert(id, Box::new(held));
         module.known.defined.insert(id);
         Ok(())
     }
