@@ -113,6 +113,8 @@ impl Pipeline {
             let name = unknown_name(index as u32);
             let pins = self.pins.get(&funcs[index].name).cloned();
             self.pins.insert(name.clone(), pins.unwrap_or_default());
+            let own = self.as_defined.get(&funcs[index].name).cloned();
+            self.as_defined.extend(own.map(|own| (name.clone(), own)));
             funcs[index].name = name;
         }
         let falls_back = self.falls_back();

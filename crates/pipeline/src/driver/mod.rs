@@ -3,4 +3,5 @@
 mod batch;
 pub mod compile;
 pub mod function;
+pub mod own_options;
 pub mod pipeline;

@@ -1,6 +1,7 @@
 //! The pipeline: its settings, and one function at a time.
 
 use super::function::{Job, Outcome};
+use super::own_options::OwnOptions;
 use crate::calls::facts::ModuleFacts;
 use crate::calls::library::{Entry, Library};
 use crate::calls::promises::Promise;
@@ -33,6 +34,8 @@ pub struct Pipeline {
     pub fall_back: bool,
     /// What is known of the module that the functions are in.
     pub module: ModuleFacts,
+    /// What the options said of each held function when it was defined.
+    pub(crate) as_defined: FxHashMap<UserFuncName, OwnOptions>,
     /// What earlier batches have finished, if later ones are to know it.
     pub(crate) earlier: Option<Library>,
     pub(super) pass: Sroa,
@@ -49,6 +52,7 @@ impl Default for Pipeline {
             pins: FxHashMap::default(),
             fall_back: true,
             module: ModuleFacts::default(),
+            as_defined: FxHashMap::default(),
             earlier: None,
             pass: Sroa::new(),
         }
@@ -128,6 +132,9 @@ impl Pipeline {
 
     pub(super) fn job<'a>(&mut self, func: &'a mut Function) -> Job<'a> {
         let mut options = self.options.clone();
+        if let Some(own) = self.as_defined.get(&func.name) {
+            own.restore(&mut options);
+        }
         (options.pinned).extend(self.pins.get(&func.name).into_iter().flatten());
         if let Some(&hint) = self.inline_hints.get(&func.name) {
             options.inline_hint = hint;

@@ -8,10 +8,11 @@ use crate::calls::library::Library;
 use crate::calls::names::{callee_name, declared_names, full_name};
 use crate::driver::compile::{Compilation, unknown_name};
 use crate::driver::function::Outcome;
+use crate::driver::own_options::OwnOptions;
 use crate::driver::pipeline::Pipeline;
 use crate::version::{alignment, keeps_constants_apart};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
+use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
 use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, ModuleResult};
 use rayon::prelude::*;
@@ -61,7 +62,7 @@ pub struct Whole {
 struct Held {
     func: Function,
     want_disasm: bool,
-    pinned: Vec<StackSlot>,
+    options: OwnOptions,
 }
 
 impl Drop for Whole {
@@ -183,7 +184,8 @@ impl<M: Module> WholeModule<M> {
         held.sort_by_key(|(id, _)| &declarations.get_function_decl(*id).name);
         let (mut ids, mut funcs, mut own_names, mut want_disasm) = (vec![], vec![], vec![], vec![]);
         for (id, mut held) in held {
-            let name = self.link(id, &mut held);
+            let name = self.link(id, &mut held.func);
+            self.pipeline.as_defined.insert(name.clone(), held.options);
             own_names.push(mem::replace(&mut held.func.name, name));
             ids.push(id);
             funcs.push(held.func);
@@ -241,8 +243,8 @@ impl<M: Module> WholeModule<M> {
 
     /// Brings a function up to date with the declarations that came after it, and gives the name
     /// that it has in the batch.
-    fn link(&mut self, id: FuncId, held: &mut Held) -> UserFuncName {
-        let (func, declarations) = (&mut held.func, self.inner.declarations());
+    fn link(&mut self, id: FuncId, func: &mut Function) -> UserFuncName {
+        let declarations = self.inner.declarations();
         for callee in func.dfg.ext_funcs.keys() {
             let name = callee_name(func, callee);
             if let Some(id) = name.and_then(|name| Declared(declarations).func_id(&name))
@@ -259,10 +261,6 @@ impl<M: Module> WholeModule<M> {
         };
         self.dump_function(id, func);
         self.introduce(id, &name);
-        if !held.pinned.is_empty() {
-            let pins = self.pipeline.pins.entry(name.clone()).or_default();
-            pins.append(&mut held.pinned);
-        }
         name
     }
 
@@ -298,7 +296,6 @@ impl<M: Module> WholeModule<M> {
                 .for_each(|func| callees.expose_addresses_in(func));
         }
         self.pipeline.earlier.get_or_insert_with(Library::default);
-        let pinned = mem::take(&mut self.pipeline.options.pinned);
         let all = self
             .pipeline
             .compile_module(funcs, isa, &callees, |index, ctx| {
@@ -315,7 +312,7 @@ impl<M: Module> WholeModule<M> {
                     again,
                 }))
             });
-        self.pipeline.options.pinned = pinned;
+        self.pipeline.as_defined.clear();
         all
     }
 
@@ -361,7 +358,7 @@ impl Mode for Whole {
         let held = Held {
             func: ctx.func.clone(),
             want_disasm: ctx.want_disasm,
-            pinned: module.pipeline.options.pinned.clone(),
+            options: OwnOptions::of(&module.pipeline.options),
         };
         module.mode.held.insert(id, Box::new(held));
         module.known.defined.insert(id);

@@ -20,13 +20,13 @@ use std::ops::Range;
 
 type File<'a> = SimpleFile<&'a str, &'a str>;
 
-/// An input with more slots and calls than this is large.
+/// An input with more slots, calls and copies than this is large.
 const MOST_IN_FULL: usize = 64;
 const COSTLIEST: usize = 10;
 
 pub fn print(facts: &Facts, source: &Source, wants_all: bool, inlines: bool) -> Result<()> {
     let file = SimpleFile::new(source.name(), source.text());
-    let count = |func: &FunctionFacts| func.slots.len() + func.calls.len();
+    let count = |func: &FunctionFacts| func.slots.len() + func.calls.len() + func.copies.len();
     if !wants_all && facts.functions.iter().map(count).sum::<usize>() > MOST_IN_FULL {
         return print_costliest(facts, &file, inlines);
     }
