@@ -21,42 +21,43 @@ const BITS: usize = u64::BITS as usize;
 /// How many words of a set one step of the budget pays for.
 const WORDS_PER_STEP: usize = 4;
 
-/// Sets of slots, all in one allocation.
-#[derive(Default)]
-struct Sets {
-    words: Vec<u64>,
-    width: usize,
-}
+/// A set of slots. Nearly all functions need one word, and get code of their own.
+#[derive(Clone, Copy)]
+struct Set<const WORDS: usize>([u64; WORDS]);
 
-impl Sets {
-    fn reset(&mut self, count: usize, width: usize) {
-        self.words.clear();
-        self.words.resize(count * width, 0);
-        self.width = width;
+impl<const WORDS: usize> Set<WORDS> {
+    fn load(sets: &[u64], index: usize) -> Self {
+        Self(sets.as_chunks().0[index])
     }
 
-    fn get(&self, index: usize) -> &[u64] {
-        &self.words[index * self.width..][..self.width]
-    }
-
-    /// Adds `more` to one of the sets, and tells whether that grew.
-    fn add(&mut self, index: usize, more: &[u64]) -> bool {
+    /// Adds this to one of the `sets`, and tells whether that grew.
+    fn add_to(&self, sets: &mut [u64], index: usize) -> bool {
         let mut new = 0;
-        for (word, more) in self.words[index * self.width..].iter_mut().zip(more) {
+        for (word, more) in sets.as_chunks_mut::<WORDS>().0[index]
+            .iter_mut()
+            .zip(self.0)
+        {
             new |= more & !*word;
             *word |= more;
         }
         new != 0
     }
+
+    fn has(&self, member: u16) -> bool {
+        has(&self.0, member.into())
+    }
+
+    fn put(&mut self, member: u16, is_in: bool) {
+        let (word, bit) = (
+            &mut self.0[usize::from(member) / BITS],
+            usize::from(member) % BITS,
+        );
+        *word = *word & !(1 << bit) | u64::from(is_in) << bit;
+    }
 }
 
 fn has(set: &[u64], member: usize) -> bool {
     set[member / BITS] >> (member % BITS) & 1 != 0
-}
-
-fn put(set: &mut [u64], member: usize, is_in: bool) {
-    let (word, bit) = (&mut set[member / BITS], member % BITS);
-    *word = *word & !(1 << bit) | u64::from(is_in) << bit;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,13 +122,14 @@ pub struct Conflicts {
     mentions: Vec<Mention>,
     by_node: Vec<Range<usize>>,
     /// At the start of each block.
-    used: Sets,
-    escaped: Sets,
+    used: Vec<u64>,
+    escaped: Vec<u64>,
     /// At the end of each block.
-    needed: Sets,
+    needed: Vec<u64>,
     /// For each slot, those that are live where it is mentioned.
-    rivals: Sets,
-    current: Vec<u64>,
+    rivals: Vec<u64>,
+    /// The words of each of those sets.
+    width: usize,
 }
 
 impl Conflicts {
@@ -140,33 +142,50 @@ impl Conflicts {
         graph: &Graph,
         uses: &Uses,
         slots: &[StackSlot],
-        mut budget: Budget,
+        budget: Budget,
     ) -> Option<()> {
         debug_assert!(slots.len() <= Self::MAX_SLOTS);
         self.list_mentions(graph, uses, slots);
         self.find_overwrites(graph, uses, slots);
-        let width = slots.len().div_ceil(BITS);
-        for sets in [&mut self.used, &mut self.escaped, &mut self.needed] {
-            sets.reset(graph.len(), width);
+        match slots.len().div_ceil(BITS) {
+            ..=1 => self.solve::<1>(graph, uses, budget),
+            2..=4 => self.solve::<4>(graph, uses, budget),
+            _ => self.solve::<{ Conflicts::MAX_SLOTS / BITS }>(graph, uses, budget),
         }
-        self.rivals.reset(slots.len(), width);
-        self.current.resize(4 * width, 0);
-        let sweep = graph.len() * width.div_ceil(WORDS_PER_STEP) + self.mentions.len();
-        while self.sweep_forwards(graph) {
-            budget.spend(sweep)?;
-        }
-        while self.sweep_backwards(graph) {
-            budget.spend(sweep)?;
-        }
-        for node in graph.nodes() {
-            self.find_rivals(uses, node);
-        }
-        Some(())
     }
 
     /// Whether the slots at two places of the list conflict.
     pub fn between(&self, a: usize, b: usize) -> bool {
-        has(self.rivals.get(a), b) || has(self.rivals.get(b), a)
+        has(&self.rivals[a * self.width..], b) || has(&self.rivals[b * self.width..], a)
+    }
+
+    fn solve<const WORDS: usize>(
+        &mut self,
+        graph: &Graph,
+        uses: &Uses,
+        mut budget: Budget,
+    ) -> Option<()> {
+        self.width = WORDS;
+        for (sets, count) in [
+            (&mut self.used, graph.len()),
+            (&mut self.escaped, graph.len()),
+            (&mut self.needed, graph.len()),
+            (&mut self.rivals, self.pieces.len()),
+        ] {
+            sets.clear();
+            sets.resize(count * WORDS, 0);
+        }
+        let sweep = graph.len() * WORDS.div_ceil(WORDS_PER_STEP) + self.mentions.len();
+        while self.sweep_forwards::<WORDS>(graph) {
+            budget.spend(sweep)?;
+        }
+        while self.sweep_backwards::<WORDS>(graph) {
+            budget.spend(sweep)?;
+        }
+        for node in graph.nodes() {
+            self.find_rivals::<WORDS>(uses, node);
+        }
+        Some(())
     }
 
     fn list_mentions(&mut self, graph: &Graph, uses: &Uses, slots: &[StackSlot]) {
@@ -233,92 +252,86 @@ impl Conflicts {
     }
 
     /// Tells whether another sweep is needed.
-    fn sweep_forwards(&mut self, graph: &Graph) -> bool {
-        let (used, rest) = self.current.split_at_mut(self.used.width);
-        let escaped = &mut rest[..used.len()];
+    fn sweep_forwards<const WORDS: usize>(&mut self, graph: &Graph) -> bool {
         let mut is_open = false;
         for node in graph.nodes() {
-            used.copy_from_slice(self.used.get(node.index()));
-            escaped.copy_from_slice(self.escaped.get(node.index()));
+            let mut used = Set::<WORDS>::load(&self.used, node.index());
+            let mut escaped = Set::load(&self.escaped, node.index());
             for mention in &self.mentions[self.by_node[node.index()].clone()] {
-                mention.advance(used, escaped);
+                mention.advance(&mut used, &mut escaped);
             }
             for edge in graph.successors(node) {
                 let next = edge.node.index();
-                let has_grown = self.used.add(next, used) | self.escaped.add(next, escaped);
+                let has_grown =
+                    used.add_to(&mut self.used, next) | escaped.add_to(&mut self.escaped, next);
                 is_open |= has_grown && edge.node <= node;
             }
         }
         is_open
     }
 
-    fn sweep_backwards(&mut self, graph: &Graph) -> bool {
-        let needed = &mut self.current[..self.needed.width];
+    fn sweep_backwards<const WORDS: usize>(&mut self, graph: &Graph) -> bool {
         let mut is_open = false;
         for node in graph.nodes().rev() {
-            needed.copy_from_slice(self.needed.get(node.index()));
+            let mut needed = Set::<WORDS>::load(&self.needed, node.index());
             step_back(
                 &mut self.mentions[self.by_node[node.index()].clone()],
-                needed,
+                &mut needed,
             );
             for edge in graph.predecessors(node) {
-                is_open |= self.needed.add(edge.node.index(), needed) && edge.node >= node;
+                is_open |= needed.add_to(&mut self.needed, edge.node.index()) && edge.node >= node;
             }
         }
         is_open
     }
 
-    fn find_rivals(&mut self, uses: &Uses, node: Node) {
+    fn find_rivals<const WORDS: usize>(&mut self, uses: &Uses, node: Node) {
         let mentions = &mut self.mentions[self.by_node[node.index()].clone()];
         if mentions.is_empty() {
             return;
         }
-        let mut sets = self.current.chunks_exact_mut(self.used.width);
-        let [used, escaped, live] = [(); 3].map(|()| sets.next().unwrap_or_default());
-        used.copy_from_slice(self.used.get(node.index()));
-        escaped.copy_from_slice(self.escaped.get(node.index()));
-        live.copy_from_slice(self.needed.get(node.index()));
-        step_back(mentions, live);
-        for ((live, used), escaped) in live.iter_mut().zip(&*used).zip(&*escaped) {
-            *live = *live & used | escaped;
-        }
+        let [mut used, mut escaped, mut live] = [&self.used, &self.escaped, &self.needed]
+            .map(|sets| Set::<WORDS>::load(sets, node.index()));
+        step_back(mentions, &mut live);
+        live.0 = core::array::from_fn(|word| live.0[word] & used.0[word] | escaped.0[word]);
         let inst = |mention: &Mention| uses.accesses[mention.access as usize].inst;
         for mentions in mentions.chunk_by(|a, b| inst(a) == inst(b)) {
             // An instruction may touch its slots in any order.
             let touches = mentions.iter().filter(|it| it.effect != Effect::End);
             for mention in touches.clone() {
-                put(live, mention.member.into(), true);
+                live.put(mention.member, true);
             }
             for mention in touches {
-                self.rivals.add(mention.member.into(), live);
+                live.add_to(&mut self.rivals, mention.member.into());
             }
             for mention in mentions {
-                let member = mention.member.into();
-                mention.advance(used, escaped);
-                let is_live = has(used, member) && mention.is_needed_after || has(escaped, member);
-                put(live, member, is_live);
+                let member = mention.member;
+                mention.advance(&mut used, &mut escaped);
+                live.put(
+                    member,
+                    used.has(member) && mention.is_needed_after || escaped.has(member),
+                );
             }
         }
     }
 }
 
 impl Mention {
-    fn advance(&self, used: &mut [u64], escaped: &mut [u64]) {
-        put(used, self.member.into(), self.effect != Effect::End);
+    fn advance<const WORDS: usize>(&self, used: &mut Set<WORDS>, escaped: &mut Set<WORDS>) {
+        used.put(self.member, self.effect != Effect::End);
         if matches!(self.effect, Effect::Escape | Effect::End) {
-            put(escaped, self.member.into(), self.effect == Effect::Escape);
+            escaped.put(self.member, self.effect == Effect::Escape);
         }
     }
 }
 
 /// Takes the slots that are `needed` from the end of a block to its start.
-fn step_back(mentions: &mut [Mention], needed: &mut [u64]) {
+fn step_back<const WORDS: usize>(mentions: &mut [Mention], needed: &mut Set<WORDS>) {
     for mention in mentions.iter_mut().rev() {
-        let member = mention.member.into();
-        mention.is_needed_after = has(needed, member);
+        mention.is_needed_after = needed.has(mention.member);
         match mention.effect {
-            Effect::Read | Effect::Escape => put(needed, member, true),
-            Effect::Overwrite | Effect::End => put(needed, member, false),
+            Effect::Read | Effect::Escape => needed.put(mention.member, true),
+            Effect::Overwrite | Effect::End => needed.put(mention.member, false),
             Effect::Write => {}
         }
     }

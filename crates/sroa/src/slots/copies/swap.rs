@@ -30,8 +30,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, StackSlot, Value};
 
 /// The bytes of one trip round the loop, and the most that are swapped without one.
-const STRIDE: u32 = 64;
-const LONGEST_UNROLLED: u32 = 3 * STRIDE;
+const STRIDE: u32 = 32;
+const LONGEST_UNROLLED: u32 = 4 * STRIDE;
 
 /// How many instructions without effects may stand between two of the calls.
 const GAP: usize = 16;

@@ -93,6 +93,8 @@ struct Run<'a> {
     definition: Option<Node>,
     /// The last event of the guest or of a link.
     last: usize,
+    /// Each life of the guest lies within one block, so a loop around that needs no following.
+    is_brief: bool,
     host: Host,
 }
 
@@ -226,7 +228,7 @@ impl Overlay {
             .copied()
             .filter(is_own);
         let ends = |link: &Link| [events.all[link.write as usize].source, link.write];
-        let involved = own.chain(self.links.iter().flat_map(ends));
+        let involved = own.clone().chain(self.links.iter().flat_map(ends));
         let (host, escapes, first_of_host) = match pair.host {
             Object::Slot(slot) => {
                 let tenants = &events.slots[slot];
@@ -280,6 +282,16 @@ impl Overlay {
             fleeting: changing,
             outdated: u64::MAX,
         };
+        let tenants = &events.slots[pair.guest];
+        let overwrites = |event: &Event| {
+            event.action == Action::Write && (event.start..event.end) == tenants.bytes
+        };
+        let is_brief = escapes.is_empty()
+            && tenants.escapes.is_empty()
+            && (involved.clone()).all(|index| events.all[index as usize].node == start.0)
+            && own
+                .min()
+                .is_some_and(|first| overwrites(&events.all[first as usize]));
         Ok(Run {
             input,
             pair,
@@ -287,6 +299,7 @@ impl Overlay {
             initial,
             definition,
             last: involved.max().unwrap_or(0) as usize,
+            is_brief,
             host,
         })
     }
@@ -377,7 +390,8 @@ impl Overlay {
                     .ok_or(CopyReason::OverBudget)?;
                 state.outdated |= hit.fold(0, |bits, link| bits | link.bit);
             }
-            if !is_cyclic && Self::is_over(run, state, index + 1) {
+            let has_ended = run.is_brief && index == run.last && state.host.stale == 0;
+            if has_ended || !is_cyclic && Self::is_over(run, state, index + 1) {
                 return Ok(false);
             }
         }
