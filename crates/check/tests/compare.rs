@@ -298,12 +298,11 @@ fn exceptions_and_other_threads() {
 
 #[test]
 fn another_thread_may_be_using_a_slot_that_has_escaped() {
-    let escape = "store v0, v2|call fn0(v2)";
-    differs(
-        escape,
-        &format!("{escape}|v6 = load.i64 v2|store v6, v2"),
-        "has written byte 0 of ss0",
-    );
+    let (escape, store_back) = ("store v0, v2|call fn0(v2)", "v6 = load.i64 v2|store v6, v2");
+    let after = format!("{escape}|{store_back}|fence");
+    differs(&format!("{escape}|fence"), &after, "has written byte 0");
+    // No thread can count on a slot whose function returns without a word.
+    agrees(escape, &format!("{escape}|{store_back}"));
 }
 
 #[test]

@@ -86,10 +86,7 @@ impl<'a> Machine<'a> {
                 .and_then(|()| self.execute(world, self.program.code(index)));
             let leave = self.check_readonly(world).and(leave);
             let leave = leave.inspect_err(|_| self.frame = outer)?;
-            // The world may look at those of the first call, as they were at its end.
-            if self.depth > 0 || matches!(leave, Leave::Tail(..)) {
-                self.free_slots();
-            }
+            self.free_slots();
             self.slots.truncate(self.frame.slots);
             for copy in self.copies.drain(self.frame.copies..) {
                 self.stack.free(copy);

@@ -23,7 +23,7 @@ fn clip(range: &Range<i64>, offset: i64, len: usize) -> Range<usize> {
 }
 
 impl Recorder<'_> {
-    pub(super) fn resting(&self, stack: &Stack) -> Vec<(usize, Vec<bool>)> {
+    fn resting(&self, stack: &Stack) -> Vec<(usize, Vec<bool>)> {
         let live = (self.escaped.iter()).filter(|&&(object, _)| stack.objects[object].is_live);
         let is_known = |object| stack.contents(object).iter().map(|cell| cell.unknown == 0);
         let mut resting =

@@ -87,7 +87,6 @@ impl<'a> Recorder<'a> {
             Ok((kind, values)) => {
                 let mut event = Event::new(machine.site, kind, values, Vec::new());
                 event.written = self.take_written();
-                event.resting = self.resting(&machine.stack);
                 self.trace.events.push(event);
                 Ok(())
             }

@@ -47,7 +47,7 @@ pub struct Event {
     /// The objects that the world can reach, each after a pointer to it, and their bytes.
     pub reachable: Vec<(usize, Vec<Cell>)>,
     /// The objects that had escaped already, and which of their bytes have a value that was left
-    /// alone since. Another thread may be using those.
+    /// alone since. Another thread may be using those, if the function has not ended.
     pub resting: Vec<(usize, Vec<bool>)>,
     /// What the callee may read through the pointers that it only borrows.
     pub lent: Vec<Patch>,
