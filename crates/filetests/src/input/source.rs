@@ -114,8 +114,10 @@ impl Source {
         }
         let file = match catch_panic(|| parse_test(&self.text, options)) {
             Ok(Ok(file)) => file,
-            Ok(Err(error)) => {
-                let line = error.location.line_number;
+            Ok(Err(mut error)) => {
+                // A string that is never closed takes the reader past the last line.
+                let line = error.location.line_number.min(self.line_count());
+                error.location.line_number = line;
                 let message = match line {
                     0 => format!("{name}: {error}"),
                     _ => match self.advice(line, &error.message) {

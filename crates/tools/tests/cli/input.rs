@@ -126,6 +126,7 @@ fn cut_short() {
     let header = &PAIR[..PAIR.find("\n\n").unwrap()];
     is_refused(header, &["a.clif:5: the file has no function"]);
     is_refused("", &["a.clif:1: the file has no function"]);
+    is_refused("test run\n\"\n", &["a.clif:2: "]);
 }
 
 #[test]
