@@ -4,6 +4,7 @@
 //! dead ones would multiply. A body holds only what is live, with its blocks in reverse postorder.
 
 use super::size::bulk;
+use super::spills::spill_bytes;
 use crate::calls::names::declared_names;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::dominator_tree::DominatorTree;
@@ -21,6 +22,8 @@ pub struct Body {
     /// See [`bulk`].
     pub bulk: u32,
     pub frame_bytes: u64,
+    /// See [`spill_bytes`].
+    pub spill_bytes: u64,
     /// It has a tail call, so it can replace only a tail call.
     pub has_tail_call: bool,
     /// It has a call that is no tail call.
@@ -86,6 +89,7 @@ impl Body {
         Some(Self {
             bulk: bulk(&func),
             frame_bytes: frame_bytes(&func),
+            spill_bytes: spill_bytes(&func),
             func,
             has_tail_call,
             has_returning_call,

@@ -7,3 +7,4 @@ pub mod body;
 pub mod decision;
 pub mod policy;
 pub mod size;
+mod spills;

@@ -212,6 +212,8 @@ impl Caller {
             FRAME_ALLOWANCE
         };
         let mut frame_left = (self.stock_frame + allowance).saturating_sub(frame_bytes(func));
+        // The spills of several callees share their space.
+        let spill_room = self.stock_frame + allowance;
         let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
         let code_left = self
             .code_left
@@ -239,7 +241,8 @@ impl Caller {
                 call.report.decision = CallDecision::Unsupported;
             } else if growth > *code_left && !body.is_always_inlined {
                 call.report.decision = CallDecision::CodeGrowth;
-            } else if body.frame_bytes > frame_left || holds_frame {
+            } else if body.frame_bytes > frame_left || body.spill_bytes > spill_room || holds_frame
+            {
                 call.report.decision = CallDecision::FrameGrowth;
             } else if !may_change() {
                 call.report.decision = CallDecision::PastLimit;
