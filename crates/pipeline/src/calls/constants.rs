@@ -9,6 +9,9 @@ use cranelift_codegen::ir::{
 use cranelift_sroa::calls::Constant;
 use std::ops::Range;
 
+/// Each load searches the pointers of its data, so data with more is not read.
+const MAX_POINTERS: usize = 1024;
+
 /// The `bytes` from `symbol` on, if they are known. A pointer takes `pointer_bytes`.
 pub fn read_constant(
     facts: &ModuleFacts,
@@ -28,6 +31,7 @@ pub fn read_constant(
         return None;
     };
     let data = facts.constants.get(&full_name(func, name)?)?;
+    (data.pointers.len() <= MAX_POINTERS).then_some(())?;
     let place = |byte: i64| usize::try_from(byte.checked_add(offset.bits())?).ok();
     let bytes = place(bytes.start)?..place(bytes.end)?;
     let plain = data.bytes.get(bytes.clone())?;

@@ -37,7 +37,9 @@ use smallvec::SmallVec;
 const MAX_TRIPS: usize = 64;
 /// The instructions that are copied for one loop, of which most will fold.
 const MAX_COPIED: u32 = 1500;
-/// Those that do not: for a loop that indexes a slot, and for any other.
+/// So many arguments of a branch count as one of them.
+const ARGUMENTS_PER_INST: u32 = 4;
+/// The instructions that do not fold: for a loop that indexes a slot, and for any other.
 const MAX_LEFT_FOR_SLOTS: u32 = 160;
 const MAX_LEFT: u32 = 40;
 /// What all loops of a function may leave, beside a quarter of its size.
@@ -281,6 +283,9 @@ impl Unroller {
             self.numbers[result] = Some(number.unwrap_or(Number::of(result)));
         }
         size.copied += 1;
+        if data.opcode().is_branch() {
+            size.copied += dfg.inst_values(inst).count() as u32 / ARGUMENTS_PER_INST;
+        }
         size.left += match data {
             InstructionData::Load { arg: address, .. }
             | InstructionData::Store {
