@@ -18,6 +18,7 @@ use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::Scanned;
 use crate::ir::constant::literal;
 use crate::ir::edit::before;
+use crate::ir::life::ended_slot;
 use crate::ir::memory::{has_effects, is_removable, plain_flags};
 use crate::ir::number::{Number, Term};
 use crate::ir::range::overlap;
@@ -293,7 +294,7 @@ fn may_delay(func: &Function, input: Scanned, stores: &[&Access], loads: &[Inst]
             {
                 return false;
             }
-        } else if has_effects(opcode) {
+        } else if has_effects(opcode) || ended_slot(&func.dfg.insts[inst]).is_some() {
             return false;
         }
         if earlier == 0 && loads.is_empty() {
