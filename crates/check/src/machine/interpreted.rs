@@ -3,7 +3,9 @@
 use super::value::{mask, mix};
 use crate::panic::catch_panic;
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, TrapCode, Type, Value};
+use cranelift_codegen::ir::{
+    Function, Inst, InstructionData, Opcode, TrapCode, Type, Value, types,
+};
 use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
 use cranelift_interpreter::state::State;
@@ -62,7 +64,11 @@ impl Interpreted {
             let hash = u128::from(hash) << 64 | u128::from(mix(hash));
             Ok(self.results.iter().map(|_| hash).collect())
         })?;
-        let fit = |(bits, (_, ty)): (u128, &(Value, Type))| bits & mask(ty.bits());
+        let opcode = self.func.dfg.insts[self.inst].opcode();
+        let fit = |(bits, &(_, ty)): (u128, &(Value, Type))| match opcode {
+            Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fdiv => with_one_nan(bits, ty),
+            _ => bits,
+        } & mask(ty.bits());
         Ok(results.into_iter().zip(&self.results).map(fit).collect())
     }
 
@@ -85,4 +91,20 @@ impl Interpreted {
             _ => None,
         }
     }
+}
+
+/// Each lane that is a NaN becomes the one that scalar arithmetic gives.
+fn with_one_nan(bits: u128, ty: Type) -> u128 {
+    let width = ty.lane_bits();
+    (0..ty.bits())
+        .step_by(width as usize)
+        .fold(0, |all, start| {
+            let lane = bits >> start & mask(width);
+            let lane = match ty.lane_type() {
+                types::F32 if f32::from_bits(lane as u32).is_nan() => f32::NAN.to_bits().into(),
+                types::F64 if f64::from_bits(lane as u64).is_nan() => f64::NAN.to_bits().into(),
+                _ => lane,
+            };
+            all | lane << start
+        })
 }
