@@ -10,5 +10,6 @@ mod input;
 mod kinds;
 mod module;
 mod options;
+mod passes;
 mod runner;
 mod support;
