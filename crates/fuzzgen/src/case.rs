@@ -5,6 +5,7 @@ use crate::model::{self, Expected};
 use crate::target::Target;
 use cranelift_codegen::ir::Function;
 use cranelift_sroa::Options;
+use cranelift_sroa_pipeline::ModuleFacts;
 use fastrand::Rng;
 
 /// What a seed stands for.
@@ -23,6 +24,7 @@ pub enum Unit {
 pub(crate) struct Case {
     /// The first is the entry, `fn(outside memory, i64, i64) -> i64`.
     pub functions: Vec<Function>,
+    pub facts: ModuleFacts,
     pub inputs: Vec<[u64; 2]>,
     /// What each input must give, once the model has settled the case.
     pub expected: Vec<Expected>,

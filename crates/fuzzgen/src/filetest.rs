@@ -1,4 +1,4 @@
-//! A case as a filetest that needs nothing else.
+//! A case as a filetest that needs nothing else, but for a module file that it quotes.
 
 use crate::case::Case;
 use crate::runtime::{defined_name, outside};
@@ -7,6 +7,7 @@ use cranelift_codegen::ir::Function;
 use cranelift_reader::parse_functions;
 use cranelift_sroa::Options;
 use cranelift_sroa_filetests::print_compactly;
+use cranelift_sroa_pipeline::{ModuleFacts, ModuleFile};
 
 /// Odd, so that a difference in any one byte changes the hash.
 const HASH_FACTOR: u64 = 0x0100_0000_01b3;
@@ -94,16 +95,28 @@ pub(crate) fn print(case: &Case, target: &Target, comment: &str) -> String {
     if case.options.first_debug_label.is_some() {
         text += ";; `Options::first_debug_label` was set, which no `test` line can ask for.\n";
     }
+    let mut words = option_words(case);
+    if case.facts != ModuleFacts::default() {
+        let mut module = ModuleFile::default();
+        module.facts = case.facts.clone();
+        let json = module.to_json(Clone::clone).replace('\n', " ");
+        text += &format!(";; Save this as `module.json`: {json}\n");
+        words += " module=module.json";
+    }
+    // Only the checker takes data from that file.
+    let run = match case.facts.constants.is_empty() {
+        true => format!("\ntest run{words}"),
+        false => String::new(),
+    };
     let isa = target.isa(case.optimize);
     let features = isa
         .isa_flags()
         .into_iter()
         .filter(|flag| flag.as_bool() == Some(true));
     let features: String = features.map(|flag| format!(" {}", flag.name)).collect();
-    let words = option_words(case);
     // The checker sees what a run line cannot, such as a trap.
     text += &format!(
-        "\ntest run{words}\ntest check{words}\nset opt_level={}\nset preserve_frame_pointers\ntarget {}{features}\n",
+        "{run}\ntest check{words}\nset opt_level={}\nset preserve_frame_pointers\ntarget {}{features}\n",
         isa.flags().opt_level(),
         isa.triple().architecture,
     );
@@ -147,12 +160,14 @@ fn option_words(case: &Case) -> String {
         options
             .slot_limit
             .map(|limit| format!("slot-limit={limit}")),
+        (options.change_limit).map(|limit| format!("limit={limit}")),
     ];
     let pins = options.pinned.iter().map(|slot| format!("pin={slot}"));
     words
         .into_iter()
         .flatten()
         .chain(pins)
+        .chain((options.disabled.iter()).map(|pass| format!("disable={}", pass.name())))
         .map(|word| format!(" {word}"))
         .collect()
 }

@@ -23,6 +23,7 @@
 
 mod campaign;
 mod case;
+mod data;
 mod dialect;
 mod faults;
 mod filetest;

@@ -6,6 +6,7 @@
 //! those. Paths that the inputs do not take stay as they are, however wild: they are valid input too.
 
 use crate::case::Case;
+use crate::data::place_data;
 use crate::runtime::{DELIBERATE_TRAP, TAG, THROW, defined_name, outside};
 use crate::target::Target;
 use cranelift_codegen::ir::{Function, Signature, TrapCode};
@@ -15,7 +16,7 @@ use cranelift_sroa_check::machine::{
     Val, World,
 };
 use cranelift_sroa_check::reduce::Edit;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// One removal can expose the next fault, but seldom this many times over.
@@ -42,18 +43,20 @@ pub(crate) fn settle(mut case: Case, target: &Target) -> Option<Case> {
     for _ in 0..MAX_REPAIRS {
         let helpers = target.runtime.helpers().iter();
         let helpers = helpers.filter(|helper| defined_name(helper) != THROW.as_bytes());
-        let functions = case.functions.iter().chain(helpers);
+        let placed = place_data(&case.functions, &case.facts, target.isa(false));
+        let functions = placed.iter().chain(helpers);
         let symbols = Symbols::new(Layout::of(target.isa(false)), functions.clone());
         let symbols = Arc::new(symbols);
         let program = Program::new(functions, symbols.clone());
         let mut machine = Machine::new(&program, true);
         let mut model = Model {
-            functions: &case.functions,
+            functions: &placed,
             symbols: &symbols,
             target,
             outside: 0,
             helper_call: machine.site,
             regions: FxHashMap::default(),
+            touched: FxHashSet::default(),
             trap_codes: Vec::new(),
             repairs: Vec::new(),
         };
@@ -81,6 +84,8 @@ struct Model<'a> {
     helper_call: Site,
     /// The one alias region in which each byte is accessed.
     regions: FxHashMap<u64, Option<u32>>,
+    /// Where in the outside memory this run has made an access.
+    touched: FxHashSet<u64>,
     trap_codes: Vec<TrapCode>,
     /// A run goes on as if these had been applied, so that one run finds most faults.
     repairs: Vec<(usize, Edit)>,
@@ -90,6 +95,7 @@ impl Model<'_> {
     fn run(&mut self, machine: &mut Machine, input: [u64; 2]) -> Option<Expected> {
         machine.reset(LIMITS, 0);
         self.regions.clear();
+        self.touched.clear();
         let size = outside::SIZE as usize;
         self.outside = machine.stack.allocate(outside::SIZE, 16, None)?;
         for (cell, offset) in machine.stack.cells(self.outside, size)?.iter_mut().zip(0..) {
@@ -155,7 +161,10 @@ impl World for Model<'_> {
             self.regions.extend(bytes.map(|byte| (byte, access.region)));
         }
         if offset < outside::SIZE.into() {
-            self.trap_codes.extend(flags.trap_code());
+            // A load that repeats an access cannot trap, and may go unless its code is a user's.
+            let may_go = !self.touched.insert(offset) && !access.is_write;
+            let stays = |code: &TrapCode| !may_go || !TrapCode::non_user_traps().contains(code);
+            self.trap_codes.extend(flags.trap_code().filter(stays));
         }
         Ok(())
     }

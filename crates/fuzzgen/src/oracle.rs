@@ -2,16 +2,18 @@
 
 use crate::campaign::Tally;
 use crate::case::Case;
+use crate::data::place_data;
 use crate::filetest::{driver, driver_results};
 use crate::finding::{Finding, Symptom};
 use crate::isolate::isolated;
 use crate::model::Expected;
 use crate::never_worse;
-use crate::runtime::outside;
+use crate::runtime::{DELIBERATE_TRAP, outside};
 use crate::target::{Execution, Target};
 use anyhow::{Result, bail};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, InstBuilder};
 use cranelift_codegen::verify_function;
 use cranelift_sroa::Callees;
 use cranelift_sroa_check::Checker;
@@ -125,14 +127,33 @@ fn run_pass(
 ) -> Result<(Vec<Function>, Vec<Outcome>), Finding> {
     pipeline.options = case.options.clone();
     pipeline.inline = case.inline;
+    pipeline.module = case.facts.clone();
     let callees: &dyn Callees = if case.summaries { &target.runtime } else { &() };
     let mut functions = input.to_vec();
     let outcomes =
         catch_panic(|| pipeline.prepare_batch(&mut functions, target.isa(case.optimize), callees));
-    Ok((
-        functions,
-        outcomes.map_err(|panic| Symptom::Panic.with(panic))?,
-    ))
+    let outcomes = outcomes.map_err(|panic| Symptom::Panic.with(panic))?;
+    for (func, outcome) in functions.iter_mut().zip(&outcomes) {
+        if outcome.is_dropped {
+            make_trap(func);
+        }
+    }
+    Ok((functions, outcomes))
+}
+
+/// A dropped function keeps its place in the module, and a call of it shows.
+fn make_trap(func: &mut Function) {
+    let entry = func.layout.entry_block().expect("it has a body");
+    func.layout.clear();
+    func.layout.append_block(entry);
+    let mut pos = FuncCursor::new(func).at_bottom(entry);
+    pos.ins().trap(DELIBERATE_TRAP);
+}
+
+/// `functions`, which are some form of those of `case`, with their data and their helpers.
+fn link(case: &Case, functions: &[Function], target: &Target) -> Vec<Function> {
+    let placed = place_data(functions, &case.facts, target.isa(false));
+    target.runtime.link(placed)
 }
 
 /// The checks on the pass's output that need no run.
@@ -145,7 +166,7 @@ pub(crate) fn inspect(case: &Case, output: &[Function], target: &Target) -> Verd
 
 /// The checker tries other inputs than the case's, and sees more than the outcome.
 fn compare(case: &Case, output: &[Function], target: &Target) -> Verdict {
-    let [before, after] = [&case.functions, output].map(|own| target.runtime.link(own.to_vec()));
+    let [before, after] = [&case.functions, output].map(|own| link(case, own, target));
     let mut options = cranelift_sroa_check::Options::default();
     options.effort = CHECK_EFFORT;
     let report = Checker::new(&before, &after, target.isa(false), &options).check(0);
@@ -257,7 +278,7 @@ impl Drop for Guarded {
 }
 
 fn run_in_process(version: Version, target: &Target, memory: &mut [u8]) -> Verdict {
-    let functions = target.runtime.link(version.functions);
+    let functions = link(version.case, &version.functions, target);
     let executable = Executable::new(functions, target.isa(version.optimize), &[]);
     let mut executable = executable.map_err(|error| Symptom::DoesNotCompile.with(error))?;
     let initial: Vec<u8> = (0..outside::SIZE).map(outside::initial).collect();
@@ -320,7 +341,7 @@ fn run_emulated(
              functions,
              optimize,
          }| {
-            let mut functions = target.runtime.link(functions);
+            let mut functions = link(case, &functions, target);
             functions.push(driver(case, target));
             let call = |input: &[u64; 2]| {
                 (

@@ -35,6 +35,7 @@ pub(crate) fn shrink(
         attempt(&mut best, &|case| case.summaries = false);
         attempt(&mut best, &|case| case.inline = false);
         attempt(&mut best, &|case| case.options = Options::default());
+        attempt(&mut best, &|case| case.facts.exports = None);
         for input in best.inputs.clone() {
             attempt(&mut best, &|case| case.inputs = vec![input]);
         }

@@ -27,6 +27,7 @@ fn draft(body: &str) -> Case {
     );
     Case {
         functions: parse_functions(&text).unwrap(),
+        facts: Default::default(),
         inputs: vec![[5, 7]],
         expected: Vec::new(),
         options: Options::default(),
@@ -150,6 +151,10 @@ fn a_filetest_holds_its_own_run_lines() {
         let source = Source::new("case", &filetest::print(&case, &target, "A comment."));
         let file = source.parse().unwrap();
         file.verify().unwrap();
+        // Such a case is for the checker alone.
+        if !case.facts.constants.is_empty() {
+            continue;
+        }
         let executable = Executable::new(file.functions.clone(), &*file.targets[0], &[]);
         let (mut executable, lines) = (executable.unwrap(), file.run_lines().unwrap());
         let returning = case.expected.iter().filter(|run| run.result.is_some());

@@ -354,8 +354,12 @@ impl Generator<'_> {
     fn call(&mut self, callee: FuncRef, args: &[Value]) -> Vec<Value> {
         let sig_ref = self.builder.func.dfg.ext_funcs[callee].signature;
         let is_far = !self.builder.func.dfg.ext_funcs[callee].colocated;
-        let address =
-            (!is_far && self.chance(6)).then(|| self.builder.ins().func_addr(self.pointer, callee));
+        let address = match self.rng.u8(..100) {
+            _ if is_far => None,
+            0..6 => Some(self.builder.ins().func_addr(self.pointer, callee)),
+            6..70 => self.address_from_table(callee),
+            _ => None,
+        };
         if !self.program.style.exceptions || self.chance(if self.index == 0 { 25 } else { 60 }) {
             let call = match address {
                 Some(address) => self.builder.ins().call_indirect(sig_ref, address, args),

@@ -6,9 +6,13 @@
 
 mod bulk;
 mod calls;
+mod constants;
 mod flow;
+mod lanes;
+mod loops;
 mod moves;
 mod places;
+mod repeats;
 mod shape;
 mod statements;
 mod style;
@@ -21,7 +25,8 @@ use crate::target::Target;
 use calls::Prototype;
 use cranelift_codegen::ir::{Block, Function, StackSlot, Type, Value, ValueLabel};
 use cranelift_frontend::{FunctionBuilder, Variable};
-use cranelift_sroa::Options;
+use cranelift_sroa::{Options, Pass};
+use cranelift_sroa_pipeline::ModuleFacts;
 use fastrand::Rng;
 use places::Place;
 use shape::Shape;
@@ -35,6 +40,7 @@ struct Program<'a> {
     style: Style,
     shapes: Vec<Shape>,
     prototypes: Vec<Prototype>,
+    facts: ModuleFacts,
 }
 
 /// Builds one function.
@@ -87,9 +93,21 @@ pub(crate) fn draft(rng: &mut Rng, unit: Unit, target: &Target) -> Case {
     };
     let prototypes =
         (0..count).map(|index| Prototype::random(rng, index, &style, &shapes, &target.dialect));
+    let prototypes: Vec<_> = prototypes.collect();
+    let facts = match unit {
+        Unit::Module => constants::facts(
+            rng,
+            style.constants,
+            &shapes,
+            &prototypes,
+            target.dialect.pointer,
+        ),
+        _ => ModuleFacts::default(),
+    };
     let program = Program {
         target,
-        prototypes: prototypes.collect(),
+        prototypes,
+        facts,
         style,
         shapes,
     };
@@ -99,6 +117,7 @@ pub(crate) fn draft(rng: &mut Rng, unit: Unit, target: &Target) -> Case {
     Case {
         options: options(rng, unit, functions[0].sized_stack_slots.len() as u32),
         functions,
+        facts: program.facts,
         inputs: (0..INPUTS).map(|_| [rng.u64(..), rng.u64(..)]).collect(),
         expected: Vec::new(),
         inline: unit == Unit::Module,
@@ -119,7 +138,7 @@ fn options(rng: &mut Rng, unit: Unit, slots: u32) -> Options {
         options.inline_threshold = Some(0);
     }
     while rng.u8(..3) == 0 {
-        match rng.u8(..9) {
+        match rng.u8(..11) {
             0 => options.max_slot_size = rng.u32(..64),
             1 => options.max_partitions = rng.u32(..5),
             2 => options.promote_only = true,
@@ -129,6 +148,12 @@ fn options(rng: &mut Rng, unit: Unit, slots: u32) -> Options {
                 .pinned
                 .extend(rng.choice(0..slots).map(StackSlot::from_u32)),
             6 => options.slot_limit = Some(rng.u32(..=slots)),
+            7 => options.change_limit = Some(rng.u32(..20).into()),
+            8 => {
+                _ = options
+                    .disabled
+                    .insert(Pass::ALL[rng.usize(..Pass::ALL.len())])
+            }
             _ => options.first_debug_label = Some(ValueLabel::from_u32(rng.u32(..100))),
         }
     }

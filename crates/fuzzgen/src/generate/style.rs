@@ -27,10 +27,15 @@ pub(super) enum Statement {
     Relay,
     Bulk,
     Memcmp,
+    Lanes,
+    Reload,
+    Constant,
 
     If,
     Match,
     Retry,
+    Count,
+    Retest,
     Never,
     Helper,
     Capture,
@@ -56,6 +61,8 @@ pub(super) struct Style {
     pub types: Vec<Type>,
     pub pointer_fields: bool,
     pub alias_regions: bool,
+    /// The module has read-only data.
+    pub constants: bool,
     pub exceptions: bool,
     /// Temporaries and some locals are indexed, so that they stay in memory.
     pub buffers: bool,
@@ -79,6 +86,9 @@ impl Style {
     pub fn random(rng: &mut Rng, unit: Unit, dialect: &Dialect) -> Self {
         use Statement::*;
         let is_module = unit == Unit::Module;
+        // Functions with alias regions are not inlined.
+        let alias_regions = rng.u8(..if is_module { 16 } else { 6 }) == 0;
+        let constants = is_module && !alias_regions && rng.u8(..4) == 0;
         let statements = bag(
             rng,
             &[
@@ -99,6 +109,11 @@ impl Style {
                 (Relay, 25, 6),
                 (Bulk, 10, 3),
                 (Memcmp, 6, 2),
+                (Lanes, 10, 2),
+                (Reload, if is_module { 25 } else { 4 }, 3),
+                (Constant, if constants { 100 } else { 0 }, 4),
+                (Count, 20, 3),
+                (Retest, if is_module { 25 } else { 0 }, 3),
                 (If, 60, 3),
                 (Match, if is_module { 40 } else { 15 }, 2),
                 (Retry, 10, 3),
@@ -135,8 +150,8 @@ impl Style {
             routes,
             types,
             pointer_fields: rng.u8(..4) == 0,
-            // Functions with alias regions are not inlined.
-            alias_regions: rng.u8(..if is_module { 16 } else { 6 }) == 0,
+            alias_regions,
+            constants,
             exceptions: rng.u8(..3) == 0,
             buffers: rng.u8(..4) == 0,
             punning: sometimes(rng, 60, 70),
