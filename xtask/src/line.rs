@@ -53,6 +53,7 @@ const RESPELLINGS: &[(u64, &str, &str)] = &[
         "stack_limit = Some(limit)",
         "stack_limit = cranelift_codegen::ir::StackLimit::Trap { limit }",
     ),
+    (139, "= func.stack_limit;", "= func.stack_limit.limit();"),
 ];
 
 /// Run cargo on a copy of this workspace that uses another line of Cranelift.
