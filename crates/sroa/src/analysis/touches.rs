@@ -7,6 +7,7 @@ use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
 use crate::ir::libc::{Known, is_memmove, is_watched};
 use crate::ir::memory::{is_exact, memory_type};
+use crate::version::has_stack_limit;
 use core::ops::Range;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
@@ -238,7 +239,7 @@ impl Touches<'_> {
     pub fn sum(self, summary: &Summary) -> Effects {
         let (func, uses) = (self.func, self.uses);
         let mut sum = Effects::NONE;
-        sum.fails = func.stack_limit.is_some();
+        sum.fails = has_stack_limit(func);
         let is_borrowed = |slot: StackSlot| {
             summary.params[slot.index() - func.sized_stack_slots.len()] != PointerUse::Captured
         };

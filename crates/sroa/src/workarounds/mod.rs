@@ -57,7 +57,7 @@ impl Guards {
         self.repetitions.compute(cx.func);
         drop_dependent_can_move(cx.func, &mut self.old_flags);
         let input = cx.cache.scan(cx.func, cx.setting);
-        self.regions.note_epochs(cx.func, input.graph);
+        self.regions.note_epochs(cx.func, input);
         declare_alignment(cx.func, input, &mut self.old_alignments);
     }
 

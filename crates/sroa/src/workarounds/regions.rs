@@ -10,10 +10,10 @@
 //! v3 = load.i64 v0                 v3 = load.i64 v0
 //! ```
 //!
-//! Each access of the input has an *epoch*: the last fence before it. Cranelift merges only within
-//! one epoch. So an access needs a fence if, since the last one that is left, there may have been a
-//! store with another region, and an access of another epoch. New accesses have no epoch, and differ
-//! from all. What Cranelift merges in the input, it still can.
+//! Each access of the input has an *epoch*: the last fence, plain store or store to a slot before
+//! it. What is merged within one epoch was merged before. So an access needs a fence if, since the
+//! last one that is left, there may have been a store with another region, and an access of another
+//! epoch. New accesses have no epoch, and differ from all.
 //!
 //! Both sweeps assume of a back edge all that its loops hold, so neither needs a second.
 
@@ -21,6 +21,7 @@ use super::barriers::fence_before;
 use super::sites::is_fence;
 use crate::analysis::components::Components;
 use crate::analysis::graph::{Graph, Node};
+use crate::analysis::uses::table::Scanned;
 use crate::version::{PLAIN_STORES_ARE_FENCES, is_volatile};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{AliasRegion, Function, Inst, InstructionData};
@@ -88,12 +89,22 @@ pub struct Regions {
 
 impl Regions {
     /// Looks at `func` before any pass has.
-    pub fn note_epochs(&mut self, func: &Function, graph: &Graph) {
+    pub fn note_epochs(&mut self, func: &Function, Scanned { graph, uses, .. }: Scanned) {
         self.epochs.clear();
         if func.dfg.alias_regions.len() == 0 {
             return;
         }
-        let has_fence = self.per_component(func, graph, |any: bool, role| any || role.is_fence);
+        // A store that may go is a fence at least to its own region.
+        let opens_epoch = |inst| {
+            let role = Role::of(func, inst);
+            let is_to_slot = || {
+                uses.fact(func, func.dfg.inst_args(inst)[1])
+                    .slot()
+                    .is_some()
+            };
+            role.is_fence || role.is_store && (role.access == Some(None) || is_to_slot())
+        };
+        let has_fence = self.per_component(func, graph, |any: bool, inst| any || opens_epoch(inst));
         let mut at_end = SecondaryMap::<Node, Few<Inst>>::with_capacity(graph.len());
         for node in graph.nodes() {
             let (entries, back_edges) = graph.entries_and_back_edges(node);
@@ -105,7 +116,7 @@ impl Regions {
             };
             for inst in func.layout.block_insts(graph.block(node)) {
                 self.epochs[inst] = (*epoch.get_or_insert(inst)).into();
-                if Role::of(func, inst).is_fence {
+                if opens_epoch(inst) {
                     epoch = Some(inst);
                 }
             }
@@ -121,7 +132,9 @@ impl Regions {
             Some(region) if role.is_store && !role.is_fence => regions.join(Few::One(region)),
             _ => regions,
         };
-        let in_loops = self.per_component(func, graph, add_store);
+        let in_loops = self.per_component(func, graph, |sum, inst| {
+            add_store(sum, Role::of(func, inst))
+        });
         let mut at_end = SecondaryMap::<Node, Pending>::with_capacity(graph.len());
         for node in graph.nodes() {
             let (entries, back_edges) = graph.entries_and_back_edges(node);
@@ -161,12 +174,12 @@ impl Regions {
         }
     }
 
-    /// Folds the roles of the instructions of each component, under its leader.
+    /// Folds the instructions of each component, under its leader.
     fn per_component<T: Copy + Default>(
         &mut self,
         func: &Function,
         graph: &Graph,
-        add: impl Fn(T, Role) -> T,
+        add: impl Fn(T, Inst) -> T,
     ) -> SecondaryMap<Node, T> {
         let mut sums = SecondaryMap::new();
         if graph.has_cycles() {
@@ -175,7 +188,7 @@ impl Regions {
             for node in graph.nodes() {
                 let sum = &mut sums[self.components.leader(node)];
                 let insts = func.layout.block_insts(graph.block(node));
-                *sum = insts.map(|inst| Role::of(func, inst)).fold(*sum, &add);
+                *sum = insts.fold(*sum, &add);
             }
         }
         sums
