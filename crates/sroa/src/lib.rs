@@ -27,11 +27,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! # What the pass assumes
-//!
-//! What a C compiler does, and no more: an address that comes from a slot stays inside that slot's
-//! space, bytes that were never written may read as anything, and a function that returns twice
-//! has one of the known names or is declared to. The manual's `algorithm.md` has the details.
+//! [`Pass`] names the steps, [`Options`] steers them, and [`Report`] tells what they did. The pass
+//! assumes of a program what a C compiler does: see the contract in the manual's `algorithm.md`.
 
 #![no_std]
 #![forbid(unsafe_code)]
