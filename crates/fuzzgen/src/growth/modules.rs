@@ -10,6 +10,7 @@ pub(super) const SHAPES: &[Entry] = &[
     ("`try_call`s in a chain", try_calls),
     ("structs passed and returned in a chain", structs),
     ("tags that are tested where paths meet", tags),
+    ("many edges into one cold block", cold_edges),
     ("calls with aliasing arguments", |n| {
         call_sites(
             n,
@@ -184,5 +185,29 @@ fn tags(n: u32) -> String {
              return
          }}",
         3 * n + 3
+    )
+}
+
+/// Only the last edge of the table shows that it has a way that is not cold.
+fn cold_edges(n: u32) -> String {
+    let edges = "block3, ".repeat(n as usize);
+    format!(
+        "function %root(i64, i32) {{
+             ss0 = explicit_slot 8
+             fn0 = %report(i64)
+         block0(v0: i64, v1: i32):
+             v2 = stack_addr.i64 ss0
+             store notrap v0, v2
+             brif v0, block1, block2
+         block1 cold:
+             jump block3
+         block2:
+             br_table v1, block3, [{edges}block4]
+         block3 cold:
+             call fn0(v2)
+             return
+         block4:
+             return
+         }}"
     )
 }

@@ -45,14 +45,18 @@ pub fn settle_coldness(cx: &mut Context) -> Changed {
             .skip(1)
             .filter(|&node| func.layout.is_cold(graph.block(node))),
     );
+    let sources = |node| graph.predecessors(node).iter().map(|edge| edge.node);
+    let mut has_warm_way = EntitySet::new();
+    for node in graph.nodes() {
+        if !cold.contains(node) && !doomed.contains(node) {
+            has_warm_way.extend(sources(node));
+        }
+    }
     let (mut changed, mut unmarked) = (false, Vec::new());
     for node in graph.nodes().skip(1) {
         let (block, entries) = (graph.block(node), graph.entries_and_back_edges(node).0);
         let warm = || entries.iter().filter(|edge| !cold.contains(edge.node));
-        let has_no_choice = |edge: &Edge| {
-            (graph.successors(edge.node).iter())
-                .all(|next| cold.contains(next.node) || doomed.contains(next.node))
-        };
+        let has_no_choice = |edge: &Edge| !has_warm_way.contains(edge.node);
         if doomed.contains(node) || warm().next().is_none() {
             changed |= cold.insert(node);
             func.layout.set_cold(block);
@@ -62,6 +66,7 @@ pub fn settle_coldness(cx: &mut Context) -> Changed {
             && (warm().any(has_no_choice) || !has_call(func, block))
         {
             cold.remove(node);
+            has_warm_way.extend(sources(node));
             unmarked.push(node);
         }
     }
