@@ -105,7 +105,7 @@ impl CallGraph {
     }
 
     /// The function that has the one call of this one, if nothing else can reach it.
-    pub fn only_caller(&self, index: usize) -> Option<usize> {
+    fn only_caller(&self, index: usize) -> Option<usize> {
         match &self.nodes[Member::new(index)] {
             Node {
                 is_open: false,
@@ -150,6 +150,20 @@ impl CallGraph {
             tops[leader] = tops[leader].max(levels[member]);
         }
         self.nodes.keys().map(|member| levels[member]).collect()
+    }
+
+    /// For each function, its only caller, if it is to move there. A body that moves is worked on
+    /// again in each function of a chain, so long chains are cut.
+    pub fn hosts(&self) -> Vec<Option<usize>> {
+        const LONGEST_CHAIN: u32 = 32;
+        let (mut hosts, mut lengths) = (vec![None; self.nodes.len()], vec![0; self.nodes.len()]);
+        for index in self.postorder().into_iter().map(Member::index) {
+            hosts[index] = (self.only_caller(index)).filter(|_| lengths[index] < LONGEST_CHAIN);
+            if let Some(host) = hosts[index] {
+                lengths[host] = lengths[host].max(lengths[index] + 1);
+            }
+        }
+        hosts
     }
 
     fn postorder(&self) -> Vec<Member> {

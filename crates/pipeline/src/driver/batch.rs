@@ -91,7 +91,8 @@ impl Pipeline {
                 .iter()
                 .filter_map(|(name, place)| place.map(|_| name.clone())),
         );
-        let only_caller = |index| Some(funcs[graph.as_ref()?.only_caller(index)?].name.clone());
+        let hosts = graph.as_ref().map(CallGraph::hosts);
+        let only_caller = |index: usize| Some(funcs[hosts.as_ref()?[index]?].name.clone());
         let only_callers: Vec<_> = (0..funcs.len()).map(only_caller).collect();
         let returns_once = !funcs
             .iter()

@@ -191,3 +191,27 @@ fn the_file_can_describe_callees() {
         );
     }
 }
+
+/// Otherwise each of its functions would work on all that is below it.
+#[test]
+fn a_long_chain_of_only_callers_is_cut() {
+    let link = |index: u32| {
+        format!(
+            "function %f{index}(i64) -> i64 {{
+                 fn0 = colocated %f{}(i64) -> i64
+             block0(v0: i64):
+                 v1 = load.i64 v0
+                 store v0, v1
+                 v2 = call fn0(v1)
+                 return v2
+             }}\n",
+            index + 1
+        )
+    };
+    for (length, left) in [(30, 1), (100, 4)] {
+        let scratch = Scratch::with(String::from_iter((0..length).map(link)));
+        scratch.write("a.json", r#"{"exports": ["f0"]}"#);
+        let text = scratch.run("sroa a.clif --inline --module a.json").ok();
+        assert_eq!(text.matches("function ").count(), left, "{text}");
+    }
+}
