@@ -12,3 +12,4 @@ pub mod lives;
 pub mod survey;
 pub mod touches;
 pub mod uses;
+pub mod waiting;

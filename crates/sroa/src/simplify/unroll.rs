@@ -15,10 +15,12 @@
 //! at a limit on trips and on size, and a function may grow only so much.
 
 use super::duplicate::{Duplicator, block_like, may_duplicate};
+use crate::analysis::budget::Budget;
 use crate::analysis::cache::{Cache, Changed, Flow};
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::analysis::uses::access::SlotUse;
 use crate::analysis::uses::table::Setting;
+use crate::analysis::waiting::Waiting;
 use crate::ir::constant::taken_edge;
 use crate::ir::libc::is_watched;
 use crate::ir::number::{Number, Term};
@@ -82,6 +84,7 @@ pub struct Unroller {
     taken: Vec<(Node, Edge)>,
     copies: SecondaryMap<Block, PackedOption<Block>>,
     duplicator: Duplicator,
+    waiting: Waiting,
 }
 
 impl Unroller {
@@ -116,6 +119,7 @@ impl Unroller {
             if let Some((visits, size)) = counted
                 && (size.indexes_slot || self.is_eager && size.left <= MAX_LEFT)
                 && self.spent + size.left <= allowance
+                && !self.waits(func, flow.graph, &body)
                 && may_duplicate(func, options)
                 && cx.limit.take()
             {
@@ -149,6 +153,21 @@ impl Unroller {
             }
         }
         Changed::Graph
+    }
+
+    /// The copies of a load would be merged, so a loop that waits with a timeout must stay one.
+    fn waits(&mut self, func: &Function, graph: &Graph, body: &[Node]) -> bool {
+        let exits = self
+            .waiting
+            .classify(func, graph, body, &mut Budget::new(func));
+        let waits = exits.is_none_or(|exits| exits.has_polled_exit && !exits.reads.is_empty());
+        if waits {
+            log::debug!(
+                "the loop at {} may wait for memory, and stays",
+                graph.block(body[0])
+            );
+        }
+        waits
     }
 
     fn forget(&mut self, func: &Function, block: Block) {
