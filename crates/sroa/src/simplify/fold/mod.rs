@@ -40,7 +40,7 @@ use alloc::vec::Vec;
 use bounds::{Bounds, Mark, union};
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
     BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
 };
@@ -73,6 +73,8 @@ pub struct Folder {
     numbers: SecondaryMap<Value, Option<Number>>,
     /// The latest value of each kind, and its block.
     values: FxHashMap<(Key, Type), (Value, Node)>,
+    /// The values that are computed from the address of a slot.
+    slot_addresses: EntitySet<Value>,
     bounds: Bounds,
     /// The dominators of the current block, each with what was assumed before it.
     scopes: Vec<(Node, Mark)>,
@@ -162,6 +164,7 @@ impl Folder {
             self.values = FxHashMap::default();
         }
         self.values.clear();
+        self.slot_addresses.clear();
         self.bounds.reset(&func.dfg);
         self.scopes.clear();
         self.loads.reset();
@@ -358,6 +361,19 @@ impl Folder {
             .or_else(|| self.bounds.truth(&func.dfg, value))
     }
 
+    /// Notes whether `result` may lead to a slot, and tells.
+    fn trace_address(&mut self, func: &Function, inst: Inst, result: Value) -> bool {
+        let is_address = match func.dfg.insts[inst] {
+            InstructionData::StackAddr { .. } => true,
+            InstructionData::IntCompare { .. } => false,
+            _ => (func.dfg.inst_args(inst).iter()).any(|&arg| self.slot_addresses.contains(arg)),
+        };
+        if is_address {
+            self.slot_addresses.insert(result);
+        }
+        is_address
+    }
+
     /// Learns about `result`, and gives an earlier value that it equals.
     fn compute(
         &mut self,
@@ -378,6 +394,7 @@ impl Folder {
         {
             return Some(args[if truth { 1 } else { 2 }]);
         }
+        let is_address = self.trace_address(func, inst, result);
         let mut number = Number::derive(func, at.target.pointer, inst, |value| self.number(value))
             .or_else(|| wide_equality(&func.dfg, inst).map(Number::from_constant));
         if let Some((low, high)) = self.bounds.derive(&func.dfg, inst, result)
@@ -403,6 +420,8 @@ impl Folder {
             }
             None => match same_value(&func.dfg, at.target, inst, result) {
                 Some(value) => return Some(value),
+                // The scan loses track of an address here, and each life of the slot must show that.
+                None if is_address && data.opcode() != Opcode::Iadd => return None,
                 None => Key::Operation(data),
             },
         };
