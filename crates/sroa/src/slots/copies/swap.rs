@@ -7,8 +7,9 @@
 //!                                               store v3, v1      ; and so on, or in a loop
 //! ```
 //!
-//! That gives the same bytes unless the two overlap in part, which a `memcpy` between them rules
-//! out. Nothing else may happen between the calls, nor look at the slot. It is one sweep.
+//! That gives the same bytes unless the two overlap in part. C forbids that of a `memcpy`, but
+//! common libraries treat it as `memmove` does, so a test sends such ranges to a cold loop that
+//! does too. Nothing else may happen between the calls, nor look at the slot. It is one sweep.
 
 use super::scope::may_move_long_runs;
 use crate::analysis::cache::Changed;
@@ -27,7 +28,7 @@ use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, StackSlot, Value};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, StackSlot, Value, types};
 
 /// The bytes of one trip round the loop, and the most that are swapped without one.
 const STRIDE: u32 = 32;
@@ -40,6 +41,7 @@ struct Swap {
     slot: StackSlot,
     calls: [Inst; 3],
     len: u32,
+    may_overlap: bool,
 }
 
 pub fn swap_in_place(cx: &mut Context) -> Changed {
@@ -121,21 +123,26 @@ fn find(input: Touches, save: &Access) -> Option<Swap> {
         _ => None,
     });
     let ((spare, a), (to_a, b), (to_b, from_spare)) = (first?, second?, third?);
-    let is_apart = match (a.0, b.0) {
-        _ if a.0 == b.0 => a.1.abs_diff(b.1) >= save.len.into(),
-        (Ok(_), Ok(_)) => true,
-        _ => !is_memmove(func, middle, setting.callees),
+    let slots = [0, 1].map(|side| uses.fact(func, func.dfg.inst_args(middle)[side]).slot());
+    let may_overlap = match slots {
+        _ if a.0 == b.0 => a.1.abs_diff(b.1) < save.len.into(),
+        [Some(a), Some(b)] => a == b,
+        [Some(slot), None] | [None, Some(slot)] => uses.slots[slot].escape.is_some(),
+        [None, None] => true,
     };
+    // Where an overlap is certain or is provided for, the calls are faster than the cold loop.
+    let expects_overlap = may_overlap && (a.0 == b.0 || is_memmove(func, middle, setting.callees));
     let is_swap = (a, b, spare) == (to_a, to_b, from_spare) && !uses.slots[slot].copied_to_itself;
-    (is_swap && is_apart && i32::try_from(save.len).is_ok()).then_some(Swap {
+    (is_swap && !expects_overlap && i32::try_from(save.len).is_ok()).then_some(Swap {
         slot,
         calls,
         len: save.len,
+        may_overlap,
     })
 }
 
 fn replace(func: &mut Function, swap: &Swap) -> Changed {
-    let (args, last) = (func.dfg.inst_args(swap.calls[1]), swap.calls[2]);
+    let (args, mut last) = (func.dfg.inst_args(swap.calls[1]), swap.calls[2]);
     let (a, b) = (args[0], args[1]);
     let looped = if swap.len > LONGEST_UNROLLED {
         swap.len - swap.len % STRIDE
@@ -146,6 +153,10 @@ fn replace(func: &mut Function, swap: &Swap) -> Changed {
     // The calls ordered the accesses of all alias regions.
     if pos.func.dfg.alias_regions.len() > 0 {
         pos.ins().sequence_point();
+    }
+    if swap.may_overlap {
+        last = divert_overlap(&mut pos, [a, b], swap.len);
+        pos.goto_inst(last);
     }
     if looped > 0 {
         let (pointer, head) = (
@@ -180,11 +191,60 @@ fn replace(func: &mut Function, swap: &Swap) -> Changed {
         }
         func.layout.remove_inst(call);
     }
-    if looped > 0 {
+    if looped > 0 || swap.may_overlap {
         Changed::Graph
     } else {
         Changed::Instructions
     }
+}
+
+/// Swaps the ranges byte by byte if they overlap in part. Gives the end of the other way.
+fn divert_overlap(pos: &mut FuncCursor, [a, b]: [Value; 2], len: u32) -> Inst {
+    let (pointer, len) = (pos.func.dfg.value_type(a), i64::from(len));
+    let (head, next) = (pos.current_block().unwrap(), pos.current_inst().unwrap());
+    let [apart, near, bytes, rest] = [(); 4].map(|()| pos.func.dfg.make_block());
+    pos.func.layout.split_block(rest, next);
+    for block in [apart, near, bytes] {
+        pos.func.layout.insert_block(block, rest);
+    }
+    let is_cold = pos.func.layout.is_cold(head);
+    for block in &[near, bytes, apart, rest][..if is_cold { 4 } else { 2 }] {
+        pos.func.layout.set_cold(*block);
+    }
+
+    pos.goto_bottom(head);
+    let distance = pos.ins().isub(a, b);
+    let biased = pos.ins().iadd_imm_u(distance, len - 1);
+    let is_near = pos
+        .ins()
+        .icmp_imm_u(IntCC::UnsignedLessThan, biased, 2 * len - 1);
+    pos.ins().brif(is_near, near, &[], apart, &[]);
+
+    // In this direction, each byte is read before it is written. A range is its own swap.
+    pos.goto_bottom(near);
+    let step = pos
+        .ins()
+        .sshr_imm_u(distance, i64::from(pointer.bits() - 1));
+    let start = pos.ins().band_imm_u(step, len - 1);
+    let step = pos.ins().bor_imm_u(step, 1);
+    pos.ins().brif(distance, bytes, &[start.into()], rest, &[]);
+
+    // The last copy goes to `b`, so `a` gets only the bytes that they do not share.
+    pos.goto_bottom(bytes);
+    let index = pos.func.dfg.append_block_param(bytes, pointer);
+    let [in_a, in_b] = [a, b].map(|side| pos.ins().iadd(side, index));
+    let [x, y] = [in_a, in_b].map(|side| pos.ins().load(types::I8, plain_flags(), side, 0));
+    let from_b = pos.ins().iadd(distance, index);
+    let is_shared = pos.ins().icmp_imm_u(IntCC::UnsignedLessThan, from_b, len);
+    let y = pos.ins().select(is_shared, x, y);
+    pos.ins().store(plain_flags(), y, in_a, 0);
+    pos.ins().store(plain_flags(), x, in_b, 0);
+    let index = pos.ins().iadd(index, step);
+    let is_inside = pos.ins().icmp_imm_u(IntCC::UnsignedLessThan, index, len);
+    pos.ins().brif(is_inside, bytes, &[index.into()], rest, &[]);
+
+    pos.goto_bottom(apart);
+    pos.ins().jump(rest, &[])
 }
 
 fn exchange(pos: &mut FuncCursor, [a, b]: [Value; 2], start: u32, len: u32) {
