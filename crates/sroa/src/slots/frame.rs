@@ -14,7 +14,7 @@
 //! and each looks once at those before it.
 
 use super::context::Context;
-use super::relocate::point_at;
+use super::relocate::{point_at, remove_marks};
 use crate::analysis::budget::Budget;
 use crate::analysis::cache::Changed;
 use crate::analysis::conflicts::Conflicts;
@@ -82,9 +82,7 @@ impl Frame {
             self.fence_regions(func, input.uses);
         }
         // The end of one guest's life is not the end of its host's.
-        for &mark in &input.uses.life_ends {
-            func.layout.remove_inst(mark);
-        }
+        remove_marks(func, cx.edges, input);
         self.retarget(func, input.uses);
         Changed::Instructions
     }

@@ -1,7 +1,9 @@
 //! Edits for the passes that move the bytes of a slot into another slot.
 
 use super::context::Context;
+use super::edges::EdgeEditor;
 use crate::analysis::cache::Changed;
+use crate::analysis::uses::table::Scanned;
 use crate::ir::edit::before;
 use crate::ir::life::ended_slot;
 use cranelift_codegen::entity::EntityRef;
@@ -30,9 +32,17 @@ pub fn drop_life_ends(cx: &mut Context) -> Changed {
     if !(0..func.dfg.num_insts()).map(Inst::new).any(is_mark) {
         return Changed::Nothing;
     }
-    let marks = &cx.cache.scan(func, cx.setting).uses.life_ends;
-    for &mark in marks {
+    let input = cx.cache.scan(func, cx.setting);
+    remove_marks(func, cx.edges, input);
+    Changed::Instructions.when(!input.uses.life_ends.is_empty())
+}
+
+/// Removes the marks, and with them the code that is never reached, which may use their results.
+pub fn remove_marks(func: &mut Function, edges: &mut EdgeEditor, input: Scanned) {
+    if !input.uses.life_ends.is_empty() {
+        edges.begin(func, input.graph);
+    }
+    for &mark in &input.uses.life_ends {
         func.layout.remove_inst(mark);
     }
-    Changed::Instructions.when(!marks.is_empty())
 }
