@@ -9,7 +9,7 @@ pub struct Effects {
     pub reads: bool,
     /// It may write or free other memory, or wait for a thread that does, and then return.
     pub writes: bool,
-    /// It may trap, throw or exit.
+    /// It may trap, throw, exit, or run for ever.
     pub fails: bool,
     /// It may count on a borrowed pointer being aligned.
     pub trusts_alignment: bool,

@@ -10,6 +10,7 @@ pub mod graph;
 pub mod indices;
 pub mod lives;
 pub mod survey;
+pub mod termination;
 pub mod touches;
 pub mod uses;
 pub mod waiting;

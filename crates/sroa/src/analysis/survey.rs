@@ -1,6 +1,7 @@
 //! What an inliner needs to know of a function, from the same scan that the pass uses.
 
 use super::cache::{Cache, Flow};
+use super::termination::endless_loops;
 use super::touches::Touches;
 use super::uses::access::{Cause, Kind};
 use super::uses::callee::CallTarget;
@@ -100,7 +101,9 @@ impl Profile {
         let (
             uses,
             Flow {
-                graph, frequencies, ..
+                graph,
+                dominators,
+                frequencies,
             },
         ) = cache.scan_with_params(func, setting);
         let is_cold = |inst: Inst| {
@@ -155,13 +158,15 @@ impl Profile {
         let summary = Summary {
             params: params.iter().enumerate().map(pointer_use).collect(),
         };
+        let mut effects = Touches {
+            func,
+            uses,
+            setting,
+        }
+        .sum(&summary);
+        effects.fails = effects.fails || endless_loops(func, graph, dominators).next().is_some();
         Profile {
-            effects: Touches {
-                func,
-                uses,
-                setting,
-            }
-            .sum(&summary),
+            effects,
             summary,
             promotable_accesses: accesses
                 .into_iter()

@@ -77,7 +77,7 @@ impl Elider {
             graph,
         );
         find_groups(&self.events, &mut self.groups);
-        self.overlay.begin(graph);
+        self.overlay.begin(func, graph, flow.dominators);
         self.moves.clear();
         let mut budget = Budget::new(func);
         for index in 0..self.groups.len() {
@@ -111,6 +111,8 @@ impl Elider {
         if self.moves.guests.is_empty() {
             return Changed::Nothing;
         }
+        // Code that is never reached may use a load or a mark that goes.
+        cx.edges.begin(func, graph);
         self.moves.apply(func, scanned);
         for &guest in &self.moves.guests {
             if let Some(slot) = cx.report.slots.get_mut(guest.index()) {

@@ -11,6 +11,7 @@ use crate::analysis::budget::Budget;
 use crate::analysis::components::Components;
 use crate::analysis::dominators::Dominators;
 use crate::analysis::graph::{Graph, Node};
+use crate::analysis::termination::endless_loops;
 use crate::analysis::touches::Action;
 use crate::analysis::uses::table::Uses;
 use crate::report::CopyReason;
@@ -73,8 +74,8 @@ struct Entry {
 #[derive(Default)]
 pub struct Overlay {
     components: Components<Node>,
-    /// The leaders of the components that have a way out.
-    leaky: EntitySet<Node>,
+    /// The heads of the loops that may never end.
+    endless: EntitySet<Node>,
     segments: Segments,
     /// By rising `write`.
     links: Vec<Link>,
@@ -113,17 +114,11 @@ enum Host {
 }
 
 impl Overlay {
-    pub fn begin(&mut self, graph: &Graph) {
+    pub fn begin(&mut self, func: &Function, graph: &Graph, dominators: &Dominators) {
         let predecessors = |node| graph.predecessors(node).iter().map(|edge| edge.node);
         self.components.compute(graph.nodes(), predecessors);
-        self.leaky.clear();
-        for node in graph.nodes().filter(|_| graph.has_cycles()) {
-            let leader = self.components.leader(node);
-            let mut edges = graph.successors(node).iter();
-            if edges.any(|edge| self.components.leader(edge.node) != leader) {
-                self.leaky.insert(leader);
-            }
-        }
+        self.endless.clear();
+        self.endless.extend(endless_loops(func, graph, dominators));
         self.entries.clear();
         self.run = 0;
     }
@@ -331,8 +326,15 @@ impl Overlay {
             return Ok(());
         }
         let is_redefined = run.definition == Some(to);
-        let never_ends = to <= from && !self.leaky.contains(self.components.leader(to));
-        if (is_redefined || never_ends) && run.host != Host::Slot && state.host.stale != 0 {
+        // While a loop goes on for ever, another thread may look at all that it can reach.
+        let is_host_shared = match run.host {
+            Host::Slot => state.host.has_escaped,
+            host => host != Host::Result,
+        };
+        let shows = is_host_shared && state.host.stale != 0
+            || state.guest.has_escaped && state.guest.stale != 0;
+        if is_redefined && state.host.stale != 0 || shows && to <= from && self.endless.contains(to)
+        {
             return Err(Refusal(
                 CopyReason::NotOnEveryPath,
                 Some(input.graph.terminator(from)),
