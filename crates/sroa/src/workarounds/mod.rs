@@ -58,12 +58,17 @@ impl Guards {
         drop_dependent_can_move(cx.func, &mut self.old_flags);
         let input = cx.cache.scan(cx.func, cx.setting);
         self.regions.note_epochs(cx.func, input);
-        declare_alignment(cx.func, input, &mut self.old_alignments);
+        declare_alignment(
+            cx.func,
+            input,
+            &mut self.old_alignments,
+            &mut self.old_flags,
+        );
     }
 
     /// Takes back [`Guards::before_passes`], in a function that no pass has changed.
     pub fn undo(&self, func: &mut Function) {
-        for &(inst, old) in &self.old_flags {
+        for &(inst, old) in self.old_flags.iter().rev() {
             if let Some(flags) = func.dfg.insts[inst].memflags_mut() {
                 *flags = old;
             }
