@@ -204,3 +204,58 @@ impl Waiting {
         }
     }
 }
+
+/// Whether the condition of `branch` comes from a load of the loop whose address is known before it.
+pub fn tests_one_place(func: &Function, graph: &Graph, body: &[Node], branch: Inst) -> bool {
+    let dfg = &func.dfg;
+    let is_inside = |block| {
+        graph
+            .node(block)
+            .is_some_and(|it| body.binary_search(&it).is_ok())
+    };
+    let is_in_loop = |inst| func.layout.inst_block(inst).is_some_and(is_inside);
+    let is_fixed = |mut address| {
+        for _ in 0..LONGEST_STEP {
+            address = match dfg.value_def(address) {
+                ValueDef::Param(block, _) => return !is_inside(block),
+                ValueDef::Result(inst, _) if is_in_loop(inst) => match *dfg.inst_args(inst) {
+                    [] => return true,
+                    [base, offset] if literal(dfg, offset).is_some() => base,
+                    _ => return false,
+                },
+                _ => return true,
+            };
+        }
+        false
+    };
+    // Each value is added once, and only so many are looked at.
+    let mut values = SmallVec::<[Value; 16]>::from_slice(dfg.inst_args(branch));
+    for next in 0..LONGEST_STEP {
+        let Some(&value) = values.get(next) else {
+            break;
+        };
+        let sources: SmallVec<[Value; 4]> = match dfg.value_def(value) {
+            ValueDef::Result(inst, _) if is_in_loop(inst) => match dfg.insts[inst] {
+                InstructionData::Load { arg, .. } if is_fixed(arg) => return true,
+                _ => dfg.inst_args(inst).into(),
+            },
+            ValueDef::Param(block, index) if is_inside(block) => {
+                let edges = graph
+                    .node(block)
+                    .map_or(&[][..], |it| graph.predecessors(it));
+                edges
+                    .iter()
+                    .take(LONGEST_STEP)
+                    .filter_map(|&edge| graph.argument(edge, index))
+                    .collect()
+            }
+            _ => continue,
+        };
+        for source in sources {
+            if !values.contains(&source) {
+                values.push(source);
+            }
+        }
+    }
+    false
+}
