@@ -222,7 +222,11 @@ impl Pressure {
         self.calls.clear();
         for &(node, call) in &uses.calls.unknown {
             let accesses = uses.in_node(node);
-            let is_before = |access: &Access| func.layout.pp_cmp(access.inst, call).is_le();
+            // The first accesses may belong to a `try_call` of the block before.
+            let is_before = |access: &Access| {
+                func.layout.inst_block(access.inst) != Some(graph.block(node))
+                    || func.layout.pp_cmp(access.inst, call).is_le()
+            };
             let before = uses.accesses[accesses.clone()].partition_point(is_before);
             self.calls.push((accesses.start + before) as u32);
         }
