@@ -56,6 +56,8 @@ pub(crate) fn settle(mut case: Case, target: &Target) -> Option<Case> {
             outside: 0,
             helper_call: machine.site,
             regions: FxHashMap::default(),
+            drafts: &case.functions,
+            data: FxHashSet::default(),
             touched: FxHashSet::default(),
             trap_codes: Vec::new(),
             repairs: Vec::new(),
@@ -77,6 +79,8 @@ pub(crate) fn settle(mut case: Case, target: &Target) -> Option<Case> {
 struct Model<'a> {
     /// The generated ones, which the helpers follow in the program.
     functions: &'a [Function],
+    /// The same, without the instructions that build their data.
+    drafts: &'a [Function],
     symbols: &'a Symbols,
     target: &'a Target,
     outside: u64,
@@ -84,7 +88,9 @@ struct Model<'a> {
     helper_call: Site,
     /// The one alias region in which each byte is accessed.
     regions: FxHashMap<u64, Option<u32>>,
-    /// Where in the outside memory this run has made an access.
+    /// The bytes of read-only data.
+    data: FxHashSet<u64>,
+    /// The bytes that this run has read or written.
     touched: FxHashSet<u64>,
     trap_codes: Vec<TrapCode>,
     /// A run goes on as if these had been applied, so that one run finds most faults.
@@ -95,6 +101,7 @@ impl Model<'_> {
     fn run(&mut self, machine: &mut Machine, input: [u64; 2]) -> Option<Expected> {
         machine.reset(LIMITS, 0);
         self.regions.clear();
+        self.data.clear();
         self.touched.clear();
         let size = outside::SIZE as usize;
         self.outside = machine.stack.allocate(outside::SIZE, 16, None)?;
@@ -145,7 +152,17 @@ impl World for Model<'_> {
     }
 
     fn admit(&mut self, access: &Access) -> Result<(), Fault> {
-        let is_generated = access.site.function < self.functions.len();
+        let bytes = access.address..access.address + access.len as u64;
+        let own = self.drafts.get(access.site.function);
+        if own.is_some_and(|func| !func.dfg.inst_is_valid(access.site.inst)) {
+            self.data.extend(bytes.clone());
+        } else if access.is_write && bytes.clone().any(|byte| self.data.contains(&byte)) {
+            return Err(Fault::BadAddress);
+        }
+        let is_repeated = self.touched.contains(&access.address);
+        self.touched.extend(bytes.clone());
+
+        let is_generated = own.is_some();
         let Some(flags) = access.flags.filter(|_| is_generated) else {
             return Ok(());
         };
@@ -153,7 +170,6 @@ impl World for Model<'_> {
         let is_constant = (outside::CONSTANT.into()..outside::SIZE.into()).contains(&offset);
         let has_regions = |func: &Function| func.dfg.alias_regions.len() > 0;
         if (access.is_write || !is_constant) && self.functions.iter().any(has_regions) {
-            let bytes = access.address..access.address + access.len as u64;
             let mut settled = bytes.clone().filter_map(|byte| self.regions.get(&byte));
             if settled.any(|&region| region != access.region) {
                 return Err(Fault::MixedRegions);
@@ -162,7 +178,7 @@ impl World for Model<'_> {
         }
         if offset < outside::SIZE.into() {
             // A load that repeats an access cannot trap, and may go unless its code is a user's.
-            let may_go = !self.touched.insert(offset) && !access.is_write;
+            let may_go = is_repeated && !access.is_write;
             let stays = |code: &TrapCode| !may_go || !TrapCode::non_user_traps().contains(code);
             self.trap_codes.extend(flags.trap_code().filter(stays));
         }
