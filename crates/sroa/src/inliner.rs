@@ -25,6 +25,9 @@ pub trait Inliner {
         bytes: Range<i64>,
     ) -> Option<Constant>;
 
+    /// Whether anything may come to call the function. If not, it is not remembered.
+    fn has_callers(&self) -> bool;
+
     /// Is shown the function before the last passes and the guards, which would only hinder its
     /// callers. They get those for themselves.
     fn remember(&mut self, func: &Function, profile: Profile);

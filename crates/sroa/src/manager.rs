@@ -165,8 +165,16 @@ impl Manager<'_> {
         is_changed
     }
 
-    /// Shows the function to the inliner, as its callers are to get it.
+    /// Summarises the function and shows it to the inliner, as its callers are to get it.
     pub fn remember(&mut self) {
+        if !self
+            .inliner
+            .as_ref()
+            .is_some_and(|inliner| inliner.has_callers())
+        {
+            return;
+        }
+        self.run(Pass::Summarise);
         let cx = &mut self.cx;
         if let Some(inliner) = self
             .inliner

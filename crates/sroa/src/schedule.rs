@@ -11,6 +11,7 @@ const COPYING_ROUNDS: usize = 4;
 const INLINING_ROUNDS: usize = 3;
 /// After any of these, a new scan sees more.
 const EXPOSE: &[Pass] = &[
+    SplitLongBlocks,
     SplitCallEdges,
     Realign,
     UnfoldChoices,
@@ -31,33 +32,29 @@ pub fn alone(m: &mut Manager) {
 
 /// For a function whose callees are finished.
 pub fn across_calls(m: &mut Manager) {
-    m.run(SettleColdness);
     m.passes.promoter.awaits_inlining = true;
     replace_aggregates(m);
     m.passes.promoter.awaits_inlining = false;
     m.done.remove(Promote);
-    simplify(m);
+    m.run(SettleColdness);
     for round in 0..INLINING_ROUNDS {
-        if m.rerun(Inline) {
-            simplify(m);
-        } else if round > 0 {
+        if !m.rerun(Inline) && round > 0 {
             break;
         }
+        m.run(MergeBlocks);
         replace_aggregates(m);
         simplify(m);
         copy_blocks(m, &[Unroll, Thread]);
         m.run(SettleColdness);
+        replace_aggregates(m);
     }
-    replace_aggregates(m);
     remove_copies(m);
-    m.run(Summarise);
     m.remember();
     m.run(FormSelects);
     finish(m);
 }
 
 fn replace_aggregates(m: &mut Manager) {
-    m.run(SplitLongBlocks);
     for round in 1..=PROMOTION_ROUNDS {
         m.note_uses();
         if round < PROMOTION_ROUNDS && EXPOSE.iter().any(|&pass| m.rerun(pass)) {

@@ -8,7 +8,7 @@ use crate::inliner::Inliner;
 use crate::ir::target::Target;
 use crate::manager::{Manager, Passes};
 use crate::options::Options;
-use crate::pass::PassSet;
+use crate::pass::{Pass, PassSet};
 use crate::report::{Reason, Remark, Report};
 use crate::schedule::{across_calls, alone};
 use crate::slots::context::{Context, Limit};
@@ -184,6 +184,7 @@ fn refuse(m: &mut Manager, remark: Remark) {
         let sites = CallSites::of(cx.func, cx.cache, cx.setting);
         inliner.inline(cx.func, &sites, &mut || false);
     }
+    m.done.insert(Pass::Summarise);
     m.remember();
 }
 

@@ -29,6 +29,8 @@ struct Node {
     is_reached: bool,
     /// It can be called in ways that are not in the graph.
     is_open: bool,
+    /// How often constant data points to it.
+    pointers: usize,
     /// One entry for each call.
     callees: Vec<Member>,
     callers: Vec<Member>,
@@ -55,6 +57,7 @@ impl CallGraph {
         let pointers = facts.constants.values().flat_map(|data| &data.pointers);
         for target in pointers.filter_map(|pointer| member(&pointer.symbol)) {
             nodes[target].is_open = true;
+            nodes[target].pointers += 1;
         }
         let mut stack: Vec<_> = nodes.keys().filter(|&node| nodes[node].is_open).collect();
         while let Some(caller) = stack.pop() {
@@ -116,9 +119,10 @@ impl CallGraph {
         }
     }
 
-    /// How many calls of this one the module has.
+    /// How many calls of this one the module has, or may come to have through its address.
     pub fn calls_of(&self, index: usize) -> usize {
-        self.nodes[Member::new(index)].callers.len()
+        let node = &self.nodes[Member::new(index)];
+        node.callers.len() + node.pointers
     }
 
     /// A level for each function: above those of its callees, where recursion allows.

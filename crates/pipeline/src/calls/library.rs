@@ -42,7 +42,7 @@ impl Entry {
         let scale = if options.inline_hint == InlineHint::Always {
             32
         } else if only_caller.is_some() {
-            8
+            2
         } else {
             1
         };
@@ -52,11 +52,14 @@ impl Entry {
             Err(CallDecision::ReturnsTwice)
         } else if profile.overruns {
             Err(CallDecision::Unsupported)
-        } else if size > scale * LARGEST_BODY || bulk(func) > scale * LARGEST_BULK {
-            Err(CallDecision::TooCostly)
-        } else {
-            let body = Body::new(func, isa, options);
+        } else if size <= scale * LARGEST_BODY
+            && let bulk = bulk(func)
+            && bulk <= scale * LARGEST_BULK
+        {
+            let body = Body::new(func, isa, options, bulk);
             body.map(Box::new).ok_or(CallDecision::Unsupported)
+        } else {
+            Err(CallDecision::TooCostly)
         };
         Self {
             signature: func.signature.clone(),

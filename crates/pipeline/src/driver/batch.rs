@@ -103,7 +103,10 @@ impl Pipeline {
             let mut job = self.job(func);
             job.options.indirect_calls_return_once |= returns_once;
             job.only_caller = only_caller;
-            job.is_shared = graph.as_ref().is_none_or(|graph| graph.calls_of(index) > 1);
+            job.calls = graph
+                .as_ref()
+                .filter(|_| self.earlier.is_none())
+                .map(|graph| graph.calls_of(index));
             if graph.as_ref().is_none_or(|graph| graph.is_reached(index)) {
                 jobs.push((index, job));
             }

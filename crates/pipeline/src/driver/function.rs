@@ -42,8 +42,8 @@ pub struct Job<'a> {
     pub time_passes: bool,
     /// The function that has its one call, if nothing else can reach it.
     pub only_caller: Option<UserFuncName>,
-    /// The module has several calls of it.
-    pub is_shared: bool,
+    /// How many calls of it there are, if all that we will ever see are known.
+    pub calls: Option<usize>,
     pub outcome: Outcome,
     /// What its callers need to know, if the job had a library.
     pub entry: Option<Entry>,
@@ -93,7 +93,8 @@ impl Job<'_> {
             library: callees.library,
             facts,
             only_caller: self.only_caller.take(),
-            caller: Caller::new(self.func, self.is_shared),
+            caller: Caller::new(self.func, self.calls.is_none_or(|calls| calls > 1)),
+            has_callers: self.calls != Some(0),
             calls: Vec::new(),
             places: FxHashMap::default(),
             entry: None,
@@ -116,6 +117,7 @@ struct FromLibrary<'a> {
     facts: &'a ModuleFacts,
     only_caller: Option<UserFuncName>,
     caller: Caller,
+    has_callers: bool,
     calls: Vec<CallReport>,
     places: FxHashMap<Inst, usize>,
     entry: Option<Entry>,
@@ -161,6 +163,10 @@ impl Inliner for FromLibrary<'_> {
             bytes,
             self.isa.pointer_bytes().into(),
         )
+    }
+
+    fn has_callers(&self) -> bool {
+        self.has_callers
     }
 
     fn remember(&mut self, func: &Function, profile: Profile) {

@@ -149,7 +149,7 @@ impl Pipeline {
             outcome: Outcome::default(),
             entry: None,
             only_caller: None,
-            is_shared: true,
+            calls: None,
         }
     }
 

@@ -131,6 +131,7 @@ impl Dominators {
     }
 
     /// The immediate dominator; the entry is its own.
+    #[inline]
     pub fn parent(&self, node: Node) -> Node {
         self.places[node].parent
     }
@@ -139,6 +140,7 @@ impl Dominators {
         &self.preorder
     }
 
+    #[inline]
     pub fn dominates(&self, a: Node, b: Node) -> bool {
         let a = self.places[a];
         (a.start..a.end).contains(&self.places[b].start)

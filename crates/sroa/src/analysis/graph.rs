@@ -7,7 +7,7 @@ use crate::ir::edges::destinations;
 use crate::ir::range::indices;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::entity::{EntityRef, Keys, PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::entity::{Keys, PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use cranelift_codegen::packed_option::PackedOption;
 
@@ -30,6 +30,8 @@ struct NodeData {
     terminator: Inst,
     successors: Range<u32>,
     predecessors: Range<u32>,
+    /// How many of those come from earlier nodes.
+    entries: u32,
 }
 
 #[derive(Default)]
@@ -78,6 +80,9 @@ impl Graph {
             debug_assert_eq!(calls.len(), data.successors.len());
             for (index, call) in indices(&data.successors).zip(calls) {
                 debug_assert!(call.block(pool) == self.targets[index]);
+                if call.len(pool) == 0 {
+                    continue;
+                }
                 let start = self.arguments.len() as u32;
                 let args = call.args(pool);
                 self.arguments
@@ -122,6 +127,7 @@ impl Graph {
             terminator,
             successors: start..end,
             predecessors: 0..0,
+            entries: 0,
         };
         self.stack.push((data, end));
     }
@@ -146,6 +152,7 @@ impl Graph {
         for node in self.nodes.keys() {
             let edges = &mut self.successors[indices(&self.nodes[node].successors)];
             for (position, edge) in (0..).zip(edges) {
+                self.nodes[edge.node].entries += u32::from(node < edge.node);
                 let list = &mut self.nodes[edge.node].predecessors;
                 edge.position = list.end - list.start;
                 self.predecessors[list.end as usize] = Edge { node, position };
@@ -155,10 +162,12 @@ impl Graph {
         }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
 
+    #[inline]
     pub fn nodes(&self) -> Keys<Node> {
         self.nodes.keys()
     }
@@ -179,38 +188,46 @@ impl Graph {
         self.has_cycles
     }
 
+    #[inline]
     pub fn node(&self, block: Block) -> Option<Node> {
         self.node_of[block].expand()
     }
 
+    #[inline]
     pub fn block(&self, node: Node) -> Block {
         self.nodes[node].block
     }
 
+    #[inline]
     pub fn terminator(&self, node: Node) -> Inst {
         self.nodes[node].terminator
     }
 
+    #[inline]
     pub fn successors(&self, node: Node) -> &[Edge] {
         &self.successors[indices(&self.nodes[node].successors)]
     }
 
+    #[inline]
     pub fn predecessors(&self, node: Node) -> &[Edge] {
         &self.predecessors[indices(&self.nodes[node].predecessors)]
     }
 
     /// The edges into `node` from earlier nodes, and the rest, which close a cycle.
+    #[inline]
     pub fn entries_and_back_edges(&self, node: Node) -> (&[Edge], &[Edge]) {
         let edges = self.predecessors(node);
-        edges.split_at(edges.partition_point(|edge| edge.node.index() < node.index()))
+        edges.split_at(self.nodes[node].entries as usize)
     }
 
     /// What an incoming edge passed when the graph was computed; `None` for a result of `try_call`.
+    #[inline]
     pub fn arguments(&self, edge: Edge) -> &[PackedOption<Value>] {
         let index = (self.nodes[edge.node].successors.start + edge.position) as usize;
         &self.arguments[indices(&self.argument_lists[index])]
     }
 
+    #[inline]
     pub fn argument(&self, edge: Edge, param: usize) -> Option<Value> {
         self.arguments(edge).get(param)?.expand()
     }

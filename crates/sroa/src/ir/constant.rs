@@ -17,11 +17,13 @@ pub enum Constant {
     Function(FuncRef),
 }
 
+#[inline]
 pub fn sign_extend(bits: i64, ty: Type) -> i64 {
     let spare = 64 - ty.bits().min(64);
     (bits << spare) >> spare
 }
 
+#[inline]
 pub fn zero_extend(bits: i64, ty: Type) -> u64 {
     bits as u64 & (u64::MAX >> (64 - ty.bits().min(64)))
 }
@@ -146,6 +148,7 @@ pub fn evaluate(dfg: &DataFlowGraph, value: Value, depth: u32) -> Option<i64> {
 }
 
 /// The operand of the `iconst` that defines `value`.
+#[inline]
 pub fn literal(dfg: &DataFlowGraph, value: Value) -> Option<i64> {
     match dfg.insts[dfg.value_def(value).inst()?] {
         InstructionData::UnaryImm {

@@ -2,6 +2,7 @@
 
 use cranelift_codegen::ir::{BlockCall, Function, Inst, InstructionData};
 
+#[inline]
 pub fn destinations(func: &Function, inst: Inst) -> &[BlockCall] {
     let dfg = &func.dfg;
     dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 /// Grows `hull` to cover `range`.
+#[inline]
 pub fn widen(hull: &mut Range<u32>, range: Range<u32>) {
     if Range::is_empty(hull) {
         *hull = range;
@@ -11,11 +12,13 @@ pub fn widen(hull: &mut Range<u32>, range: Range<u32>) {
     }
 }
 
+#[inline]
 pub fn overlap(a: &Range<u32>, b: &Range<u32>) -> Range<u32> {
     let start = a.start.max(b.start);
     start..a.end.min(b.end).max(start)
 }
 
+#[inline]
 pub fn indices(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize
 }

@@ -11,7 +11,7 @@
 //! moves once.
 
 use crate::analysis::cache::Changed;
-use crate::analysis::graph::{Edge, Graph, Node};
+use crate::analysis::graph::{Graph, Node};
 use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::alias;
 use crate::slots::context::Context;
@@ -27,13 +27,6 @@ pub fn merge_blocks(cx: &mut Context) -> Changed {
     let graph = cx.cache.graph(func);
     cx.edges.begin(func, graph);
     let mut merged = false;
-    for node in graph.nodes().skip(1) {
-        merged |= bypass(func, graph, cx.edges, node);
-    }
-    if merged {
-        cx.cache.invalidate(Changed::Graph);
-    }
-    let graph = cx.cache.graph(func);
     for node in graph.nodes() {
         let &[edge] = graph.predecessors(node) else {
             continue;
@@ -66,34 +59,37 @@ pub fn merge_blocks(cx: &mut Context) -> Changed {
         func.layout.remove_block(block);
         merged = true;
     }
+    for node in graph.nodes().skip(1) {
+        merged |= bypass(func, graph, cx.edges, node);
+    }
     Changed::Graph.when(merged)
 }
 
 /// Removes a block that only jumps, if one branch alone leads there.
 fn bypass(func: &mut Function, graph: &Graph, edges: &mut EdgeEditor, node: Node) -> bool {
-    let (block, jump) = (graph.block(node), graph.terminator(node));
-    let InstructionData::Jump { destination, .. } = func.dfg.insts[jump] else {
+    let (block, &[edge]) = (graph.block(node), graph.predecessors(node)) else {
         return false;
     };
-    let (next, incoming) = (graph.successors(node)[0].node, graph.predecessors(node));
-    let is_branch =
-        |edge: &Edge| func.dfg.insts[graph.terminator(edge.node)].opcode() == Opcode::Brif;
-    // Cranelift hoists into the block before a loop, and a rare way must keep its mark.
-    let has_purpose = || {
-        next > node && !graph.entries_and_back_edges(next).1.is_empty()
-            || func.layout.is_cold(block)
-                && !func
-                    .layout
-                    .is_cold(destination.block(&func.dfg.value_lists))
+    let first = func
+        .layout
+        .first_inst(block)
+        .map(|inst| func.dfg.insts[inst]);
+    let Some(InstructionData::Jump { destination, .. }) = first else {
+        return false;
     };
-    if func.layout.first_inst(block) != Some(jump)
+    let target = destination.block(&func.dfg.value_lists);
+    // Cranelift hoists into the block before a loop, and a rare way must keep its mark.
+    let has_purpose = graph
+        .node(target)
+        .is_none_or(|next| next > node && !graph.entries_and_back_edges(next).1.is_empty())
+        || func.layout.is_cold(block) && !func.layout.is_cold(target);
+    if has_purpose
         || func.dfg.num_block_params(block) > 0
-        || !matches!(incoming, [edge] if is_branch(edge))
-        || has_purpose()
+        || func.dfg.insts[graph.terminator(edge.node)].opcode() != Opcode::Brif
     {
         return false;
     }
-    edges.edit(func, graph, incoming[0], |call, pool| {
+    edges.edit(func, graph, edge, |call, pool| {
         *call = destination.deep_clone(pool)
     });
     func.layout.remove_block_and_insts(block);

@@ -16,199 +16,117 @@
 use crate::analysis::graph::Graph;
 use crate::ir::memory::has_effects;
 use alloc::vec::Vec;
-use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, MemFlagsData, Value};
-use cranelift_codegen::packed_option::PackedOption;
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, MemFlagsData, Value};
 
 /// How many registers sinking may cost, and how many across a call.
-const TOLERATED: u32 = 5;
-const TOLERATED_AT_CALLS: u32 = 2;
+const TOLERATED: u32 = 8;
+const TOLERATED_AT_CALLS: u32 = 3;
 
+/// What a value stands for in registers, until an instruction takes that over by using it.
 #[derive(Clone, Copy, Default)]
-struct State {
-    /// The uses that the sweep has not come to.
-    uses_left: u32,
-    /// The instruction, if it is pure and nothing has needed it yet.
-    pending: PackedOption<Inst>,
-    is_constant: bool,
-    /// It has several pure users. The first to be computed leaves it live for the others.
-    is_shared: bool,
-    /// The values that are live only because this one is still to be computed.
-    held: u32,
-    /// The latest pure user, which keeps this value live until it is computed.
-    holder: PackedOption<Value>,
-}
-
-impl State {
-    /// The registers that computing the value now would free.
-    fn excess(self) -> u32 {
-        self.held.saturating_sub(1)
-    }
+enum Weight {
+    /// The sweep has not defined it, so it is an alias, a parameter or the result of an effect.
+    #[default]
+    Unseen,
+    Constant,
+    /// It is computed from so many values, and nothing has used it yet.
+    Inputs(u16),
 }
 
 #[derive(Default)]
 pub struct Sinking {
-    states: SecondaryMap<Value, State>,
-    /// Each reachable instruction, and where its operands end.
-    insts: Vec<(Inst, u32)>,
-    operands: Vec<Value>,
-    /// The sum over all values.
+    weights: SecondaryMap<Value, Weight>,
+    /// The registers that computing all unused values would free, and the values that may free any.
     excess: u32,
-    /// The pure values since the last pins.
-    deferred: Vec<Value>,
-    stack: Vec<Value>,
+    heavy: Vec<(Inst, Value)>,
 }
 
 impl Sinking {
     pub fn pin_values(&mut self, func: &mut Function, graph: &Graph) {
-        self.list_operands(func, graph);
+        self.weights.clear();
+        self.weights.resize(func.dfg.num_values());
         self.excess = 0;
-        self.deferred.clear();
-        let mut start = 0;
-        for index in 0..self.insts.len() {
-            let (inst, end) = self.insts[index];
-            let operands = start..end as usize;
-            start = operands.end;
-            let opcode = func.dfg.insts[inst].opcode();
-            if let (&[result], false) = (func.dfg.inst_results(inst), has_effects(opcode)) {
-                self.defer(inst, result, operands);
-            } else {
-                for place in operands.clone() {
-                    self.force(func, self.operands[place]);
-                }
-                for place in operands {
-                    self.count_use(self.operands[place]);
-                }
-            }
-            if self.excess
-                > if opcode.is_call() {
-                    TOLERATED_AT_CALLS
-                } else {
-                    TOLERATED
-                }
-            {
-                self.catch_up(func);
-            }
-        }
-    }
-
-    fn defer(&mut self, inst: Inst, result: Value, operands: Range<usize>) {
-        let mut is_constant = true;
-        self.states[result].pending = inst.into();
-        for place in operands {
-            let state = &mut self.states[self.operands[place]];
-            is_constant &= state.is_constant;
-            state.is_shared |= state.holder.expand().is_some_and(|other| other != result);
-            state.holder = result.into();
-            self.count_use(self.operands[place]);
-        }
-        self.states[result].is_constant = is_constant;
-        self.deferred.extend((!is_constant).then_some(result));
-    }
-
-    /// Pins, in their order, the pending values for whose sake others are live.
-    fn catch_up(&mut self, func: &mut Function) {
-        for place in 0..self.deferred.len() {
-            let value = self.deferred[place];
-            let State {
-                pending,
-                uses_left: 1..,
-                ..
-            } = self.states[value]
-            else {
-                continue;
-            };
-            let Some(inst) = pending.expand() else {
-                continue;
-            };
-            let is_spent = |&arg: &Value| {
-                let state = self.states[func.dfg.resolve_aliases(arg)];
-                state.uses_left == 0 && !state.is_constant
-            };
-            if func.dfg.inst_args(inst).iter().any(is_spent) {
-                pin(func, inst, value);
-                self.force(func, value);
-            }
-        }
-        self.deferred.clear();
-    }
-
-    fn list_operands(&mut self, func: &Function, graph: &Graph) {
-        self.states.clear();
-        self.states.resize(func.dfg.num_values());
-        self.insts.clear();
-        self.operands.clear();
+        self.heavy.clear();
         for node in graph.nodes() {
-            for inst in func.layout.block_insts(graph.block(node)) {
-                let mut note = |value| {
-                    let value = func.dfg.resolve_aliases(value);
-                    self.states[value].uses_left += 1;
-                    self.operands.push(value);
-                };
-                if inst == graph.terminator(node) {
-                    func.dfg.inst_values(inst).for_each(note);
-                } else {
-                    func.dfg.inst_args(inst).iter().for_each(|&arg| note(arg));
+            let mut next = func.layout.first_inst(graph.block(node));
+            while let Some(inst) = next {
+                next = func.layout.next_inst(inst);
+                let tolerated = self.visit(func, inst, next.is_none());
+                if self.excess > tolerated {
+                    self.catch_up(func);
                 }
-                self.insts.push((inst, self.operands.len() as u32));
             }
         }
     }
 
-    /// After its last use, what `value` takes is charged to whatever pending value still needs it.
-    fn count_use(&mut self, value: Value) {
-        self.states[value].uses_left -= 1;
-        let state = self.states[value];
-        if state.uses_left > 0 || state.is_constant {
-            return;
-        }
-        let taken = if state.pending.is_some() {
-            state.held + u32::from(state.is_shared)
-        } else {
-            1
+    /// Gives the excess that is tolerated after `inst`.
+    #[inline(always)]
+    fn visit(&mut self, func: &Function, inst: Inst, is_last: bool) -> u32 {
+        let dfg = &func.dfg;
+        let inputs = match dfg.insts[inst] {
+            InstructionData::UnaryImm { .. } | InstructionData::StackAddr { .. } => {
+                self.weights[dfg.first_result(inst)] = Weight::Constant;
+                return u32::MAX;
+            }
+            _ if is_last && self.excess > 0 => {
+                dfg.inst_values(inst).map(|arg| self.take(func, arg)).sum()
+            }
+            ref data => data
+                .arguments(&dfg.value_lists)
+                .iter()
+                .map(|&arg| self.take(func, arg))
+                .sum::<u32>(),
         };
-        self.set_held(value, 0);
-        // A holder comes after what it holds, so this ends. Shortcuts keep long chains linear.
-        let mut next = state.holder.expand();
-        while let Some(holder) = next.filter(|&holder| self.states[holder].pending.is_some()) {
-            if self.states[holder].uses_left > 0 {
-                return self.set_held(holder, self.states[holder].held + taken);
+        let opcode = dfg.insts[inst].opcode();
+        if has_effects(opcode) {
+            return if opcode.is_call() {
+                TOLERATED_AT_CALLS
+            } else {
+                TOLERATED
+            };
+        }
+        if let &[result] = dfg.inst_results(inst) {
+            self.weights[result] = match inputs {
+                0 => Weight::Constant,
+                // The excess is never far past what is tolerated.
+                _ => Weight::Inputs(inputs as u16),
+            };
+            if inputs > 1 {
+                self.excess += inputs - 1;
+                self.heavy.push((inst, result));
             }
-            next = self.states[holder].holder.expand();
-            if let Some(beyond) = next.and_then(|next| {
-                Some(self.states[next])
-                    .filter(|it| it.uses_left == 0)?
-                    .holder
-                    .expand()
-            }) {
-                self.states[holder].holder = beyond.into();
+        }
+        2 * TOLERATED
+    }
+
+    /// The registers that an operand stands for. To any later use it stands for one.
+    #[inline(always)]
+    fn take(&mut self, func: &Function, mut value: Value) -> u32 {
+        if let Weight::Unseen = self.weights[value] {
+            value = func.dfg.resolve_aliases(value);
+        }
+        match self.weights[value] {
+            Weight::Constant => 0,
+            Weight::Inputs(inputs @ 2..) => {
+                self.weights[value] = Weight::Inputs(1);
+                self.excess -= u32::from(inputs) - 1;
+                inputs.into()
             }
+            Weight::Unseen | Weight::Inputs(_) => 1,
         }
     }
 
-    fn set_held(&mut self, value: Value, held: u32) {
-        let state = &mut self.states[value];
-        let before = state.excess();
-        state.held = held;
-        self.excess = self.excess - before + state.excess();
-    }
-
-    /// Marks `value` as computed, with all that it is computed from. That is once for each value.
-    fn force(&mut self, func: &Function, value: Value) {
-        if self.states[value].pending.is_none() {
-            return;
-        }
-        self.stack.push(value);
-        while let Some(value) = self.stack.pop() {
-            if let Some(inst) = self.states[value].pending.take() {
-                self.set_held(value, 0);
-                let args = func.dfg.inst_args(inst).iter();
-                self.stack
-                    .extend(args.map(|&arg| func.dfg.resolve_aliases(arg)));
+    fn catch_up(&mut self, func: &mut Function) {
+        for (inst, value) in self.heavy.drain(..) {
+            if let Weight::Inputs(2..) =
+                core::mem::replace(&mut self.weights[value], Weight::Inputs(1))
+            {
+                pin(func, inst, value);
             }
         }
+        self.excess = 0;
     }
 }
 

@@ -3,23 +3,21 @@
 //! Cranelift's inliner copies every entity of a callee, used or not, so along a chain of calls the
 //! dead ones would multiply. A body holds only what is live, with its blocks in reverse postorder.
 
-use super::size::bulk;
 use super::spills::spill_bytes;
 use crate::calls::names::declared_names;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
-use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{self, *};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
+use cranelift_codegen::traversals::Dfs;
 use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit, without_promises};
 use cranelift_sroa::{InlineHint, Options};
 
 pub struct Body {
     pub func: Function,
-    /// See [`bulk`].
+    /// See [`bulk`](super::size::bulk).
     pub bulk: u32,
     pub frame_bytes: u64,
     /// See [`spill_bytes`].
@@ -35,7 +33,12 @@ pub struct Body {
 
 impl Body {
     /// `None` if the function means something else in the frame of another.
-    pub fn new(source: &Function, isa: &dyn TargetIsa, options: &Options) -> Option<Self> {
+    pub fn new(
+        source: &Function,
+        isa: &dyn TargetIsa,
+        options: &Options,
+        bulk: u32,
+    ) -> Option<Self> {
         let is_watched = |(slot, data): (_, &StackSlotData)| {
             data.key.is_some() || options.pinned.contains(&slot)
         };
@@ -58,8 +61,8 @@ impl Body {
             func,
             maps: Maps::default(),
         };
-        let tree = DominatorTree::with_function(source, &ControlFlowGraph::with_function(source));
-        for &block in tree.cfg_rpo() {
+        let postorder: Vec<_> = Dfs::new().post_order_iter(source).collect();
+        for &block in postorder.iter().rev() {
             copier.declare_block(block);
         }
         if copies_struct_arguments(isa) {
@@ -68,7 +71,7 @@ impl Body {
         }
         let (mut has_tail_call, mut fits_try_call) = (false, copier.func.dfg.ext_funcs.is_empty());
         let mut has_returning_call = false;
-        for &block in tree.cfg_rpo() {
+        for &block in postorder.iter().rev() {
             for inst in source.layout.block_insts(block) {
                 let data = &source.dfg.insts[inst];
                 if needs_own_frame(source, data) {
@@ -87,7 +90,7 @@ impl Body {
         }
         let func = copier.func;
         Some(Self {
-            bulk: bulk(&func),
+            bulk,
             frame_bytes: frame_bytes(&func),
             spill_bytes: spill_bytes(&func),
             func,

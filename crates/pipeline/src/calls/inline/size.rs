@@ -72,7 +72,11 @@ pub fn bulk(func: &Function) -> u32 {
         bulk += dfg.num_block_params(block) / OPERANDS_PER_INST;
         for inst in func.layout.block_insts(block) {
             let edges = dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
-            bulk += 1 + (dfg.inst_values(inst).count() + edges.len()) / OPERANDS_PER_INST;
+            let passed: usize = edges
+                .iter()
+                .map(|edge| 1 + edge.len(&dfg.value_lists))
+                .sum();
+            bulk += 1 + (dfg.inst_args(inst).len() + passed) / OPERANDS_PER_INST;
         }
     }
     bulk.try_into().unwrap_or(u32::MAX)

@@ -44,6 +44,7 @@ impl Fact {
         }
     }
 
+    #[inline]
     pub fn slot(self) -> Option<StackSlot> {
         match self {
             Self::Exact(slot, _) | Self::Within(slot, ..) => Some(slot),

@@ -161,6 +161,7 @@ impl Uses {
     }
 
     /// What the uses of `value` do with it, if it was the result of a load at the time of the scan.
+    #[inline]
     pub fn role(&self, value: Value) -> Option<Role> {
         match self.facts[value] {
             Fact::Loaded { role, .. } => Some(role),
@@ -169,6 +170,7 @@ impl Uses {
     }
 
     /// The load at a fixed place in a slot that gives `value`.
+    #[inline]
     pub fn load_of(&self, value: Value) -> Option<&Access> {
         match self.facts[value] {
             Fact::Loaded { access, .. } => self.accesses.get(access as usize),
@@ -187,6 +189,7 @@ impl Uses {
     }
 
     /// The places of the accesses in one block, which are in program order.
+    #[inline]
     pub fn in_node(&self, node: Node) -> Range<usize> {
         indices(&self.by_node[node])
     }

@@ -1,7 +1,7 @@
 //! What is known of integers at a point: their range, and how pairs of them compare. That follows
 //! from how each was computed, and from the branches on the way there.
 
-use crate::ir::constant::{compare, fold_binary, zero_extend};
+use crate::ir::constant::{fold_binary, zero_extend};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
@@ -22,10 +22,22 @@ const ANY: Span = (0, u64::MAX);
 type Orders = u8;
 
 fn orders(cond: IntCC) -> Orders {
-    let examples = [(0, 0), (0, 1), (1, 0), (-1, 0), (0, -1)];
-    examples
-        .into_iter()
-        .fold(0, |set, (x, y)| set << 1 | u8::from(compare(cond, x, y)))
+    const EQUAL: Orders = 0b1;
+    const SIGNED_LESS: Orders = 0b00110;
+    const UNSIGNED_LESS: Orders = 0b01010;
+    const ALL: Orders = 0b11111;
+    match cond {
+        IntCC::Equal => EQUAL,
+        IntCC::NotEqual => ALL ^ EQUAL,
+        IntCC::SignedLessThan => SIGNED_LESS,
+        IntCC::SignedLessThanOrEqual => SIGNED_LESS | EQUAL,
+        IntCC::SignedGreaterThan => ALL ^ SIGNED_LESS ^ EQUAL,
+        IntCC::SignedGreaterThanOrEqual => ALL ^ SIGNED_LESS,
+        IntCC::UnsignedLessThan => UNSIGNED_LESS,
+        IntCC::UnsignedLessThanOrEqual => UNSIGNED_LESS | EQUAL,
+        IntCC::UnsignedGreaterThan => ALL ^ UNSIGNED_LESS ^ EQUAL,
+        IntCC::UnsignedGreaterThanOrEqual => ALL ^ UNSIGNED_LESS,
+    }
 }
 
 pub struct Bounds {
@@ -86,6 +98,7 @@ impl Bounds {
     }
 
     /// Records the range of the one result of `inst`, whose operands are no aliases.
+    #[inline]
     pub fn derive(&mut self, dfg: &DataFlowGraph, inst: Inst, result: Value) -> Option<Span> {
         is_small_int(dfg, result).then_some(())?;
         self.spans[result] = self.span_of(dfg, inst, zero_extend(-1, dfg.value_type(result)))?;
