@@ -107,7 +107,11 @@ impl Manager<'_> {
             return Changed::Nothing;
         };
         cx.remarks.note_inlining(cx.func);
-        let sites = CallSites::of(cx.func, cx.cache, cx.setting);
+        // Every call has a signature.
+        let sites = match cx.func.dfg.signatures.is_empty() {
+            true => CallSites::default(),
+            false => CallSites::of(cx.func, cx.cache, cx.setting),
+        };
         Changed::Graph.when(inliner.inline(cx.func, &sites, &mut || cx.limit.take()))
     }
 

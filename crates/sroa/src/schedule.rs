@@ -6,9 +6,9 @@ use crate::pass::Pass::{self, *};
 /// Each round follows one more level of addresses that slots hold.
 const PROMOTION_ROUNDS: usize = 12;
 /// Each may unroll one more level of loops, or find a jump or a copy that the last revealed.
-const COPYING_ROUNDS: usize = 4;
-/// The later ones look at the calls that inlining has brought in or made direct.
-const INLINING_ROUNDS: usize = 3;
+const COPYING_ROUNDS: usize = 3;
+/// The second looks at the calls that inlining has brought in or made direct.
+const INLINING_ROUNDS: usize = 2;
 /// After any of these, a new scan sees more.
 const EXPOSE: &[Pass] = &[
     SplitLongBlocks,
@@ -35,19 +35,24 @@ pub fn across_calls(m: &mut Manager) {
     m.passes.promoter.awaits_inlining = true;
     replace_aggregates(m);
     m.passes.promoter.awaits_inlining = false;
-    m.done.remove(Promote);
+    if m.passes.promoter.has_waited {
+        m.done.remove(Promote);
+    }
     m.run(SettleColdness);
     for round in 0..INLINING_ROUNDS {
-        if !m.rerun(Inline) && round > 0 {
+        if m.rerun(Inline) {
+            m.run(MergeBlocks);
+            replace_aggregates(m);
+        } else if round > 0 {
             break;
+        } else if m.passes.promoter.has_waited {
+            replace_aggregates(m);
         }
-        m.run(MergeBlocks);
-        replace_aggregates(m);
         simplify(m);
         copy_blocks(m, &[Unroll, Thread]);
         m.run(SettleColdness);
-        replace_aggregates(m);
     }
+    replace_aggregates(m);
     remove_copies(m);
     m.remember();
     m.run(FormSelects);

@@ -7,6 +7,9 @@ use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, 
 use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, UserFuncName};
 use cranelift_sroa::calls::{Components, stack_limit_handler};
 
+/// No more pointers of one table are followed.
+const LONGEST_TABLE: usize = 64;
+
 /// A function, by its place in the module.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Member(u32);
@@ -34,6 +37,8 @@ struct Node {
     /// One entry for each call.
     callees: Vec<Member>,
     callers: Vec<Member>,
+    /// The functions that the constant data which it names points to.
+    tables: Vec<Member>,
 }
 
 pub struct CallGraph {
@@ -97,10 +102,45 @@ impl CallGraph {
                     nodes[callee].callers.push(caller);
                     nodes[callee].is_open |= !is_call;
                     stack.push(callee);
+                } else if let Some(data) = name
+                    .filter(|_| !is_call)
+                    .and_then(|name| facts.constants.get(&name))
+                {
+                    let pointers = data.pointers.iter().take(LONGEST_TABLE);
+                    nodes[caller]
+                        .tables
+                        .extend(pointers.filter_map(|pointer| member(&pointer.symbol)));
                 }
             }
         }
-        Self { nodes }
+        let mut graph = Self { nodes };
+        graph.follow_tables();
+        graph
+    }
+
+    /// Puts the functions in a table before those that name it, so that a call through the table can
+    /// be inlined. That must not make a cycle, which could cost a direct call its turn.
+    fn follow_tables(&mut self) {
+        let mut reach_tables = EntitySet::new();
+        let readers: Vec<_> = self
+            .nodes
+            .keys()
+            .filter(|&node| !self.nodes[node].tables.is_empty())
+            .collect();
+        let mut stack = readers.clone();
+        while let Some(node) = stack.pop() {
+            if reach_tables.insert(node) {
+                stack.extend(&self.nodes[node].callers);
+            }
+        }
+        for reader in readers {
+            for target in std::mem::take(&mut self.nodes[reader].tables) {
+                if !reach_tables.contains(target) {
+                    self.nodes[reader].callees.push(target);
+                    self.nodes[target].callers.push(reader);
+                }
+            }
+        }
     }
 
     pub fn is_reached(&self, index: usize) -> bool {

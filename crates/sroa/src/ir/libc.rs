@@ -22,7 +22,10 @@ pub enum Known {
 
 pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn Callees) -> Known {
     let data = &func.dfg.ext_funcs[callee];
-    let signature = &func.dfg.signatures[data.signature];
+    // Cranelift's reader fills a gap in the numbers of callees with one that has no signature.
+    let Some(signature) = func.dfg.signatures.get(data.signature) else {
+        return Known::Other;
+    };
     let (name, imported): (&[u8], bool) = match &data.name {
         ExternalName::LibCall(LibCall::Memcpy) => (b"memcpy", true),
         ExternalName::LibCall(LibCall::Memmove) => (b"memmove", true),

@@ -58,8 +58,13 @@ pub fn settle_coldness(cx: &mut Context) -> Changed {
         let warm = || entries.iter().filter(|edge| !cold.contains(edge.node));
         let has_no_choice = |edge: &Edge| !has_warm_way.contains(edge.node);
         if doomed.contains(node) || warm().next().is_none() {
-            changed |= cold.insert(node);
-            func.layout.set_cold(block);
+            // A trap makes its block cold with no mark.
+            if cold.insert(node) && !graph.successors(node).is_empty()
+                || !func.is_effectively_cold(block)
+            {
+                changed = true;
+                func.layout.set_cold(block);
+            }
         } else if cold.contains(node)
             && warm().count() < entries.len()
             // A block that makes a call may be cold for a reason of its own.

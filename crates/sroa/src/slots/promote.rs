@@ -22,6 +22,7 @@
 
 use super::context::Context;
 use super::plan::Planner;
+use super::plan::merges::Merges;
 use super::plan::parts::{Home, Input, Plan};
 use super::remarks::note_overrun;
 use super::rewrite::rewriter::{Rewriter, Scratch};
@@ -45,6 +46,8 @@ pub struct Promoter {
     pub has_revealed: bool,
     /// The bytes of the slots that earlier runs on this function have removed.
     freed_bytes: u64,
+    /// The last run left a slot for after inlining.
+    pub has_waited: bool,
     planner: Planner,
     rewrite: Scratch,
 }
@@ -56,6 +59,19 @@ impl Promoter {
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Changed {
+        self.has_revealed = false;
+        let uses = cx.cache.scan(cx.func, cx.setting).uses;
+        self.has_waited = self.awaits_inlining
+            && uses
+                .slots
+                .values()
+                .any(|slot| slot.escape.is_some() || slot.is_borrowed);
+        if uses.accesses.is_empty()
+            && uses.leads.folds.is_empty()
+            && uses.slots.values().all(|slot| slot.size == 0)
+        {
+            return self.sweep(cx);
+        }
         let (scanned, flow) = cx.cache.all(cx.func, cx.setting);
         let Scanned {
             graph,
@@ -99,7 +115,6 @@ impl Promoter {
             target,
             options,
             graph,
-            dominators: flow.dominators,
             uses,
             plan,
             merges,
@@ -107,10 +122,36 @@ impl Promoter {
             scratch: &mut self.rewrite,
             report: &mut cx.report,
         };
-        let has_removed = rewriter.run();
+        let has_removed = rewriter.run(Some(flow.dominators));
         self.has_revealed =
             plan.has_work && (plan.frees_slots || has_new_constants(cx.func, uses, plan));
         Changed::Instructions.when(plan.has_work || has_released || has_removed)
+    }
+
+    /// Removes dead code from a function that has no slot left, which takes no plan.
+    fn sweep(&mut self, cx: &mut Context) -> Changed {
+        if !self.always_sweeps {
+            return Changed::Nothing;
+        }
+        let Scanned {
+            graph,
+            uses,
+            options,
+            target,
+        } = cx.cache.scan(cx.func, cx.setting);
+        let rewriter = Rewriter {
+            pos: FuncCursor::new(cx.func),
+            target,
+            options,
+            graph,
+            uses,
+            plan: &Plan::default(),
+            merges: &Merges::default(),
+            edges: cx.edges,
+            scratch: &mut self.rewrite,
+            report: &mut cx.report,
+        };
+        Changed::Instructions.when(rewriter.run(None))
     }
 }
 

@@ -57,7 +57,7 @@ pub fn hot_size(func: &Function) -> u32 {
 }
 
 pub fn discounted(func: &Function, block: Block, size: u32) -> u32 {
-    if func.layout.is_cold(block) {
+    if func.is_effectively_cold(block) {
         size / COLD_DISCOUNT
     } else {
         size

@@ -14,6 +14,7 @@ pub mod rewriter;
 mod sweep;
 mod vector;
 
+use crate::analysis::dominators::Dominators;
 use crate::analysis::uses::table::Fold;
 use crate::ir::pool::number_constants_densely;
 use crate::report::Transform;
@@ -23,7 +24,8 @@ use rewriter::Rewriter;
 
 impl Rewriter<'_> {
     /// Tells whether any instruction or parameter was removed.
-    pub fn run(mut self) -> bool {
+    /// With no `dominators`, the plan must be empty.
+    pub fn run(mut self, dominators: Option<&Dominators>) -> bool {
         let scratch = &mut *self.scratch;
         scratch.contents.clear();
         scratch.current.clear();
@@ -45,7 +47,10 @@ impl Rewriter<'_> {
         number_constants_densely(self.pos.func);
         self.choose_labels();
         self.fold_addresses();
-        self.rename();
+        debug_assert!(dominators.is_some() || self.uses.accesses.is_empty());
+        if let Some(dominators) = dominators {
+            self.rename(dominators);
+        }
         self.sweep()
     }
 

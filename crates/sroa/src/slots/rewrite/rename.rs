@@ -4,6 +4,7 @@ use super::content::{
     Address, Base, Piece, Pieces, Point, Run, Source, append, append_slice, slice,
 };
 use super::rewriter::Rewriter;
+use crate::analysis::dominators::Dominators;
 use crate::analysis::graph::Node;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::Role;
@@ -18,12 +19,12 @@ use cranelift_codegen::ir::{Endianness, Inst, InstructionData, MemFlagsData, Opc
 use smallvec::{SmallVec, smallvec};
 
 impl Rewriter<'_> {
-    pub(super) fn rename(&mut self) {
+    pub(super) fn rename(&mut self, dominators: &Dominators) {
         let (plan, graph) = (self.plan, self.graph);
         self.scratch.undo.clear();
         self.scratch.scopes.clear();
-        for &node in self.dominators.preorder() {
-            self.enter_scope(node);
+        for &node in dominators.preorder() {
+            self.enter_scope(node, dominators.parent(node));
             for merge in self.merges.in_node(node) {
                 let part = self.merges.all[merge].part;
                 let piece = Piece::new(Source::Merge(merge), plan.parts[part].bytes.len() as u32);
@@ -47,9 +48,8 @@ impl Rewriter<'_> {
         }
     }
 
-    fn enter_scope(&mut self, node: Node) {
+    fn enter_scope(&mut self, node: Node, parent: Node) {
         let scratch = &mut *self.scratch;
-        let parent = self.dominators.parent(node);
         while let Some((_, mark)) = scratch.scopes.pop_if(|&mut (open, _)| open != parent) {
             for (part, run) in scratch.undo.drain(mark..).rev() {
                 scratch.current[part] = run;

@@ -1,7 +1,6 @@
 //! The state of a rewrite, and its cursor.
 
 use super::content::{Contents, Point, Run};
-use crate::analysis::dominators::Dominators;
 use crate::analysis::graph::{Graph, Node};
 use crate::analysis::uses::table::Uses;
 use crate::ir::edit::replace_result;
@@ -52,7 +51,6 @@ pub struct Rewriter<'a> {
     pub target: Target,
     pub options: &'a Options,
     pub graph: &'a Graph,
-    pub dominators: &'a Dominators,
     pub uses: &'a Uses,
     pub plan: &'a Plan,
     pub merges: &'a Merges,
