@@ -8,7 +8,6 @@ named_enum! {
     ///
     /// Those that are said to be across calls run only with an inliner.
     Pass {
-        SettleColdness = "settle-coldness": "makes the `cold` marks agree with the graph (across calls)",
         SplitLongBlocks = "split-long-blocks": "cuts a block with thousands of accesses, which would be slow to rewrite",
         SplitCallEdges = "split-call-edges": "gives the edges of a `try_call` that borrows a slot blocks of their own",
         Realign = "realign": "takes a private slot that is aligned at run time to be aligned already",
@@ -17,9 +16,10 @@ named_enum! {
         CloseGaps = "close-gaps": "moves the few used bytes of a huge slot together",
         ShiftLookups = "shift-lookups": "looks up a small table of constants with a shift",
         Promote = "promote": "cuts slots into partitions, turns those into SSA values, and removes dead code",
+        SettleColdness = "settle-coldness": "makes the `cold` marks agree with the graph (across calls)",
         ReadConstants = "read-constants": "turns a load of read-only data into what that holds (across calls)",
-        Fold = "fold": "folds constants, repeated values and loads, and branches whose way is known (across calls)",
-        MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it (across calls)",
+        Fold = "fold": "folds constants, repeated values and loads, and branches whose way is known, after inlining or unrolling",
+        MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it, after inlining or unrolling",
         Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
         Unroll = "unroll": "replaces a small counted loop with a copy of its body for each trip",
         Thread = "thread": "sends an edge that brings a constant straight to where that leads (across calls)",

@@ -130,7 +130,7 @@ impl<M: Module> WholeModule<M> {
 
     /// As [`WholeModule::finalize`], with a promise: of the held functions that are anonymous or
     /// `Linkage::Local`, only those in `keep` will be asked for or referred to by a later
-    /// definition. The others may be dropped, or get another signature.
+    /// definition. The others may be dropped.
     pub fn finalize_only(
         &mut self,
         keep: &[FuncId],
@@ -141,7 +141,7 @@ impl<M: Module> WholeModule<M> {
     }
 
     /// Compiles and defines the held functions, and gives the wrapped module, on which to call
-    /// `ObjectModule::finish`. A local function may get another signature. One that nothing reaches
+    /// `ObjectModule::finish`. A local function that nothing reaches
     /// is defined with no code.
     pub fn into_inner(
         mut self,

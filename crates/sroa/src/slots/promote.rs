@@ -31,7 +31,7 @@ use crate::analysis::uses::table::{Scanned, Uses};
 use crate::ir::constant::evaluate;
 use crate::report::Transform;
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, StackSlotData};
 
 /// How many instructions are looked through for an offset that has become constant.
 const CONSTANT_DEPTH: u32 = 5;
@@ -66,9 +66,10 @@ impl Promoter {
                 .slots
                 .values()
                 .any(|slot| slot.escape.is_some() || slot.is_borrowed);
+        let is_gone = |data: &StackSlotData| data.size == 0 && data.align_shift == 0;
         if uses.accesses.is_empty()
             && uses.leads.folds.is_empty()
-            && uses.slots.values().all(|slot| slot.size == 0)
+            && cx.func.sized_stack_slots.values().all(is_gone)
         {
             return self.sweep(cx);
         }

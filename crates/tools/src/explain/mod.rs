@@ -94,7 +94,7 @@ fn explain_slot(
     let declaration = code_on_line(file, slot.line.unwrap_or(func.line))?;
     let origin = match slot.line {
         Some(_) => "",
-        None => "the slot comes from an inlined function",
+        None => "the slot comes from an inlined function, or from a pass",
     };
     let reason = slot.reason.map(|reason| reason.value.to_string());
     match (reason, slot.reason_line) {
