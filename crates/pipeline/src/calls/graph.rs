@@ -46,15 +46,13 @@ pub struct CallGraph {
 }
 
 impl CallGraph {
-    /// Looks at the functions that can be reached, each once.
-    pub fn new(funcs: &[Function], places: &Places, facts: &ModuleFacts) -> Self {
+    /// Looks at the functions that can be reached, each once. Unless `has_locals`, all can.
+    pub fn new(funcs: &[Function], places: &Places, facts: &ModuleFacts, has_locals: bool) -> Self {
+        let exports = facts.exports.as_ref().filter(|_| has_locals);
         let member = |name: &UserFuncName| Some(Member::new((*places.get(name)?)?));
         let mut nodes: PrimaryMap<Member, Node> = (funcs.iter())
             .map(|func| Node {
-                is_open: facts
-                    .exports
-                    .as_ref()
-                    .is_none_or(|exports| exports.contains(&func.name))
+                is_open: exports.is_none_or(|exports| exports.contains(&func.name))
                     || member(&func.name).is_none(),
                 ..Node::default()
             })

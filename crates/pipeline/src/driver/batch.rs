@@ -2,7 +2,6 @@
 
 use super::function::{Job, Outcome};
 use super::pipeline::{LIBRARY_CAPACITY, Pipeline};
-use crate::calls::facts::ModuleFacts;
 use crate::calls::graph::{CallGraph, Places, places};
 use crate::calls::library::Library;
 use cranelift_codegen::FxHashSet;
@@ -74,14 +73,13 @@ impl Pipeline {
             .unwrap_or_default();
         let may_drop =
             self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
-        let no_facts = ModuleFacts::default();
         let places = if self.inline || may_drop {
             places(funcs)
         } else {
             Places::default()
         };
-        let facts = if may_drop { &self.module } else { &no_facts };
-        let graph = (self.inline || may_drop).then(|| CallGraph::new(funcs, &places, facts));
+        let graph = (self.inline || may_drop)
+            .then(|| CallGraph::new(funcs, &places, &self.module, may_drop));
         let levels = graph
             .as_ref()
             .filter(|_| self.inline)
@@ -148,7 +146,7 @@ impl Pipeline {
 
     /// The pass `drop-unreachable`. It is one change, since a dropped function may call another.
     fn drop_unreachable(&mut self, funcs: &[Function], places: &Places, outcomes: &mut [Outcome]) {
-        let graph = CallGraph::new(funcs, places, &self.module);
+        let graph = CallGraph::new(funcs, places, &self.module, true);
         let dropped = || (0..funcs.len()).filter(|&index| !graph.is_reached(index));
         match (&mut self.options.change_limit, dropped().next()) {
             (Some(0), _) | (_, None) => return,

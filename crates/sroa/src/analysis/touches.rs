@@ -135,14 +135,12 @@ impl Touches<'_> {
             emit(Touch::shared(Action::Fail));
         }
         let width = ty.bytes();
-        // Where there are lanes, words may lie anywhere. Cranelift makes some loads of vectors
-        // operands that must be aligned, whatever their flags.
-        let tolerated = if self.setting.target.has_lanes { 8 } else { 1 };
+        // Cranelift makes some loads of vectors operands that must be aligned, whatever their flags.
         let is_operand =
             action == Action::Read && width > 8 && self.uses.role(value) == Some(Role::Computed);
         emit(Touch {
             width,
-            trusts_alignment: is_operand || flags.aligned() && width > tolerated,
+            trusts_alignment: is_operand || flags.aligned() && width > 1,
             ..Touch::at(action, address, offset..offset + i64::from(width))
         });
     }

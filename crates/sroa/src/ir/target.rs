@@ -35,14 +35,6 @@ pub struct Bank {
 /// The bank of integers, and that of floats and vectors.
 pub type Banks<T> = [T; 2];
 
-/// Which of the [`Banks`] holds a value of `ty`, and in how many registers.
-pub fn bank_of(ty: Type) -> (usize, u32) {
-    (
-        usize::from(!ty.is_int()),
-        if ty == types::I128 { 2 } else { 1 },
-    )
-}
-
 #[derive(Clone, Copy)]
 pub struct Target {
     pub backend: Backend,
@@ -83,6 +75,17 @@ impl Target {
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
             copies_struct_arguments: copies_struct_arguments(isa),
         }
+    }
+
+    /// Which of the [`Banks`] holds a value of `ty`, and for how many registers it counts.
+    pub fn bank_of(self, ty: Type) -> (usize, u32) {
+        let registers = match ty {
+            types::I128 => 2,
+            // Cranelift gives such a spill a byte for each bit of the register.
+            _ if ty.is_vector() && self.backend == Backend::Riscv64 => 16,
+            _ => 1,
+        };
+        (usize::from(!ty.is_int()), registers)
     }
 
     /// Whether a `bitcast` may change the lane count. Most backends ignore its byte order.

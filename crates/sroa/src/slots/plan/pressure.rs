@@ -13,7 +13,7 @@ use super::merges::Merges;
 use super::parts::{Input, Part, PartData, Plan};
 use crate::analysis::graph::Node;
 use crate::analysis::uses::access::Access;
-use crate::ir::target::{Bank, Banks, Target, bank_of};
+use crate::ir::target::{Bank, Banks, Target};
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -145,7 +145,7 @@ impl Pressure {
         self.measure(plan, input);
 
         // In each block, the hottest first.
-        let bank = |part: Part| bank_of(plan.parts[part].carrier).0;
+        let bank = |part: Part| target.bank_of(plan.parts[part].carrier).0;
         crowded.sort_by_key(|&(part, node)| {
             (node, bank(part), Reverse(self.lives[part].heat.to_bits()))
         });
@@ -265,7 +265,7 @@ impl Pressure {
                     if may_go(&plan.parts[part]) {
                         by_heat.push((Reverse(self.lives[part].heat.to_bits()), part));
                     }
-                    let (bank, registers) = bank_of(plan.parts[part].carrier);
+                    let (bank, registers) = input.target.bank_of(plan.parts[part].carrier);
                     load[bank] += registers;
                     is_live[part] = true;
                     (next_start, false)
@@ -273,7 +273,7 @@ impl Pressure {
                     return evicted;
                 };
             let mut leave = |part: Part, load: &mut Load| {
-                let (bank, registers) = bank_of(plan.parts[part].carrier);
+                let (bank, registers) = input.target.bank_of(plan.parts[part].carrier);
                 let was_live = core::mem::take(&mut is_live[part]);
                 load[bank] -= if was_live { registers } else { 0 };
                 was_live
@@ -298,6 +298,6 @@ impl Pressure {
 }
 
 fn spill_bytes(target: Target, data: &PartData) -> u64 {
-    let (bank, registers) = bank_of(data.carrier);
+    let (bank, registers) = target.bank_of(data.carrier);
     u64::from(registers * target.banks[bank].spill_bytes)
 }
