@@ -25,7 +25,7 @@ pub(super) const SHAPES: &[Entry] = &[
     ),
     ("nested loops", nested_loops),
     ("slots that meet at one join", one_join),
-    ("copies of a gigabyte", gigabyte_copies),
+    ("copies of 256 MiB", huge_copies),
     ("short copies in one block", short_copies),
     ("escaping slots", escaping_slots),
     ("indexed slots with short lives", indexed_slots),
@@ -280,7 +280,7 @@ fn one_join(n: u32) -> String {
     function(&slots(n, 8), &body)
 }
 
-fn gigabyte_copies(n: u32) -> String {
+fn huge_copies(n: u32) -> String {
     let copies = each(1..=n, |i| {
         let (to, from) = (3 + i % 2, 4 - i % 2);
         format!(
@@ -292,14 +292,14 @@ fn gigabyte_copies(n: u32) -> String {
         )
     });
     let body = format!(
-        "v2 = iconst.i64 0x4000_0000
+        "v2 = iconst.i64 0x1000_0000
          v3 = stack_addr.i64 ss0
          v4 = stack_addr.i64 ss1
          call fn0(v3, v1, v2)
          {copies} call fn0(v1, v3, v2)
          return v0"
     );
-    function(&slots(1, 1 << 30), &body)
+    function(&slots(1, 1 << 28), &body)
 }
 
 fn escaping_slots(n: u32) -> String {

@@ -92,6 +92,8 @@ impl Shape {
         let mut flags = settings::builder();
         flags.set("opt_level", "speed")?;
         flags.set("enable_verifier", "false")?;
+        // Tail calls need them.
+        flags.set("preserve_frame_pointers", "true")?;
         let isa = host(&Flags::new(flags))?;
         let input = parse_functions(&(self.text)(size))?;
         let mut least = [Duration::MAX; 2];

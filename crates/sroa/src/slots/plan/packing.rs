@@ -8,7 +8,7 @@
 //! the packing would remain, and a copy besides.
 
 use super::cost::CODE_SIZE_WEIGHT;
-use super::parts::{Home, Input, Parts, Plan};
+use super::parts::{Home, Input, Part, Parts, Plan};
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::{Fact, Role};
 use crate::analysis::uses::table::Uses;
@@ -47,18 +47,15 @@ pub struct Packing {
     accounts: SecondaryMap<StackSlot, Account>,
     /// The loads and stores of single fields in each group.
     computed: SecondaryMap<StackSlot, u32>,
+    /// For each scalar partition, a bit for each byte at which a narrower store starts.
+    inserts: SecondaryMap<Part, u16>,
 }
 
 impl Packing {
     pub fn refuse_losses(&mut self, plan: &mut Plan, input: Input) {
         let Input { graph, uses, .. } = input;
-        let is_crowded = |plan: &Plan, slot: StackSlot| {
-            let words = uses.slots[slot].size.div_ceil(8) as usize;
-            let parts = plan.slots[slot].parts;
-            parts.iter().count() > words + FEW_FIELDS
-                || uses.slots[slot].writes as usize > FEW_FIELDS && has_vector(plan, parts)
-        };
-        if !uses.slots.keys().any(|slot| is_crowded(plan, slot)) {
+        self.find_inserts(plan, input);
+        if !(uses.slots.keys()).any(|slot| self.is_crowded(plan, uses, slot)) {
             return;
         }
         self.accounts.clear();
@@ -74,14 +71,7 @@ impl Packing {
         for (index, access) in uses.accesses.iter().enumerate() {
             if let Some(slot) = plan.tracked_slot(index, access)
                 && matches!(access.kind, Kind::Load | Kind::Store)
-                && !matches!(
-                    uses.fact(input.func, access.value),
-                    Fact::Const(_)
-                        | Fact::Loaded {
-                            role: Role::Moved,
-                            ..
-                        }
-                )
+                && is_apart(plan, input, index)
             {
                 let group = self.group(slot);
                 self.computed[group] += 1;
@@ -95,7 +85,7 @@ impl Packing {
         }
         for slot in uses.slots.keys() {
             let group = self.group(slot);
-            self.accounts[group].is_crowded |= is_crowded(plan, slot);
+            self.accounts[group].is_crowded |= self.is_crowded(plan, uses, slot);
         }
         for slot in uses.slots.keys() {
             let group = self.group(slot);
@@ -113,6 +103,35 @@ impl Packing {
                 );
             }
         }
+    }
+
+    fn find_inserts(&mut self, plan: &Plan, input: Input) {
+        self.inserts.clear();
+        for (index, access) in input.uses.accesses.iter().enumerate() {
+            if access.kind == Kind::Store
+                && access.len < 4
+                && let Some(part) = plan.accesses[index].parts.iter().next()
+                && let data = &plan.parts[part]
+                && !data.carrier.is_vector()
+                && data.bytes.contains(&access.bytes().start)
+                && is_apart(plan, input, index)
+            {
+                self.inserts[part] |= 1 << ((access.bytes().start - data.bytes.start) % u16::BITS);
+            }
+        }
+    }
+
+    /// The rewrite keeps what was stored into a partition apart, and joins it for each wide read.
+    fn fields(&self, part: Part) -> u32 {
+        self.inserts[part].count_ones().max(1)
+    }
+
+    fn is_crowded(&self, plan: &Plan, uses: &Uses, slot: StackSlot) -> bool {
+        let words = uses.slots[slot].size.div_ceil(8) as usize;
+        let parts = plan.slots[slot].parts;
+        let fields: u32 = parts.iter().map(|part| self.fields(part)).sum();
+        fields as usize > words + FEW_FIELDS
+            || uses.slots[slot].writes as usize > FEW_FIELDS && has_vector(plan, parts)
     }
 
     /// Halves the path as it goes, so chains of copies stay cheap.
@@ -176,12 +195,32 @@ impl Packing {
     /// How many more values than words an access handles. Fields that nothing computes with stay
     /// together.
     fn extra_fields(&self, plan: &Plan, group: StackSlot, index: usize, access: &Access) -> f32 {
-        let fields = plan.accesses[index]
-            .parts
-            .iter()
-            .filter(|&part| plan.has_values(part));
-        let extra = (fields.count() as u32).saturating_sub(access.len.div_ceil(8));
+        let parts = plan.accesses[index].parts.iter();
+        let fields: u32 = parts
+            .filter(|&part| plan.has_values(part))
+            .map(|part| self.fields(part))
+            .sum();
+        let extra = fields
+            .min(access.len)
+            .saturating_sub(access.len.div_ceil(8));
         extra.min(self.computed[group]) as f32
+    }
+}
+
+/// Whether the load or store at `index` handles a field that has a value of its own.
+fn is_apart(plan: &Plan, input: Input, index: usize) -> bool {
+    let access = &input.uses.accesses[index];
+    match input.uses.fact(input.func, access.value) {
+        Fact::Const(_) => false,
+        // What comes from memory in narrow loads is not joined to its neighbours again.
+        Fact::Loaded {
+            role: Role::Moved, ..
+        } => {
+            access.kind == Kind::Store
+                && access.len < 4
+                && ends_in_registers(plan, input.uses, index).is_none()
+        }
+        _ => true,
     }
 }
 
