@@ -79,6 +79,8 @@ pub struct Overlay {
     segments: Segments,
     /// By rising `write`.
     links: Vec<Link>,
+    /// The read that feeds each link that has a bit, and that bit.
+    feeds: Vec<(u32, u64)>,
     entries: SecondaryMap<Node, Entry>,
     queue: BinaryHeap<Reverse<Node>>,
     run: u32,
@@ -183,6 +185,7 @@ impl Overlay {
         });
         self.segments.cut(tenants.bytes.clone(), ranges);
         self.links.clear();
+        self.feeds.clear();
         let mut bits = (0..u64::BITS).map(|index| 1 << index);
         let mut writes: smallvec::SmallVec<[u32; 16]> = (tenants.events.iter().copied())
             .filter(|&index| linked(&events.all[index as usize]).is_some())
@@ -195,6 +198,9 @@ impl Overlay {
             if let (Some(bytes), Some(bit)) =
                 (linked(event), if is_call { Some(0) } else { bits.next() })
             {
+                if bit != 0 {
+                    self.feeds.push((event.source, bit));
+                }
                 self.links.push(Link {
                     write,
                     bytes: self.segments.masks(bytes).0,
@@ -429,12 +435,8 @@ impl Overlay {
             Action::Read | Action::ReadFirst => {
                 traffic.read |= around;
                 if event.stores > 0 && around != 0 {
-                    let source = |link: &Link| run.input.events.all[link.write as usize].source;
-                    let fed = self
-                        .links
-                        .iter()
-                        .filter(|link| source(link) as usize == index);
-                    state.outdated &= !fed.fold(0, |bits, link| bits | link.bit);
+                    let fed = self.feeds.iter().filter(|feed| feed.0 as usize == index);
+                    state.outdated &= !fed.fold(0, |bits, feed| bits | feed.1);
                 }
                 if !is_guest && event.promise >= Promise::Constant {
                     state.mutable &= !inside;
