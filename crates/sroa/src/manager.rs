@@ -5,6 +5,7 @@ use crate::analysis::cache::Changed;
 use crate::analysis::survey::{CallSites, Profile};
 use crate::inliner::Inliner;
 use crate::pass::{Pass, PassSet};
+use crate::report::{Reason, Remark};
 use crate::simplify::blocks::merge_blocks;
 use crate::simplify::coldness::settle_coldness;
 use crate::simplify::constants::read_constants;
@@ -18,6 +19,7 @@ use crate::slots::copies::elide::Elider;
 use crate::slots::copies::short::expand_short_copies;
 use crate::slots::copies::swap::swap_in_place;
 use crate::slots::copies::trim::Trimmer;
+use crate::slots::dead_code::Sweeper;
 use crate::slots::expose::call_edges::split_call_edges;
 use crate::slots::expose::choices::choice::Choices;
 use crate::slots::expose::gaps::close_gaps;
@@ -27,6 +29,8 @@ use crate::slots::expose::lookups::shift_lookups;
 use crate::slots::expose::realign::realign;
 use crate::slots::frame::Frame;
 use crate::slots::promote::Promoter;
+use crate::slots::scalars::Scalars;
+use crate::workarounds::{Guards, Notes};
 use alloc::string::ToString;
 use core::time::Duration;
 use cranelift_codegen::isa::TargetIsa;
@@ -35,6 +39,8 @@ use cranelift_codegen::verify_function;
 /// The working memory of the passes, which outlasts a function.
 #[derive(Default)]
 pub struct Passes {
+    scalars: Scalars,
+    sweeper: Sweeper,
     pub choices: Choices,
     trimmer: Trimmer,
     elider: Elider,
@@ -45,18 +51,37 @@ pub struct Passes {
     frame: Frame,
 }
 
+/// What is known of one function, from its first pass to its last.
+#[derive(Default)]
+pub struct Progress {
+    pub notes: Notes,
+    /// Why the whole function is left alone, if it is.
+    pub refusal: Option<Remark>,
+    pub is_across_calls: bool,
+    /// It may have marks that end the lives of slots.
+    pub may_have_marks: bool,
+    /// Some pass has changed it.
+    pub is_changed: bool,
+    /// The passes after which it was printed.
+    printed: PassSet,
+}
+
+impl Progress {
+    pub fn returns_twice(&self) -> bool {
+        (self.refusal).is_some_and(|remark| remark.reason == Reason::ReturnsTwice)
+    }
+}
+
 pub struct Manager<'a> {
     pub cx: Context<'a>,
     pub passes: &'a mut Passes,
+    pub guards: &'a mut Guards,
     pub isa: &'a dyn TargetIsa,
     pub clock: Option<fn() -> Duration>,
     pub inliner: Option<&'a mut dyn Inliner>,
     /// What `summarise` has found.
     pub profile: Option<Profile>,
-    /// Some pass has changed the function.
-    pub is_changed: bool,
-    /// The passes after which the function was printed.
-    pub printed: PassSet,
+    pub progress: Progress,
     /// The passes that have run since the last change, and would find nothing new.
     pub done: PassSet,
 }
@@ -66,6 +91,8 @@ impl Manager<'_> {
     fn dispatch(&mut self, pass: Pass) -> Changed {
         let (cx, passes) = (&mut self.cx, &mut *self.passes);
         match pass {
+            Pass::PromoteScalars => passes.scalars.run(cx, &mut passes.sweeper),
+            Pass::Sweep => passes.sweeper.run(cx, &[]),
             Pass::SplitLongBlocks => split_long_blocks(cx),
             Pass::SplitCallEdges => split_call_edges(cx),
             Pass::JoinLanes => join_lanes(cx),
@@ -96,7 +123,12 @@ impl Manager<'_> {
             Pass::ShortCopies => expand_short_copies(cx),
             Pass::SmallTables => expand_small_tables(cx),
             Pass::Summarise => {
-                self.profile = Some(Profile::of(cx.func, cx.cache, cx.setting));
+                self.profile = Some(Profile::of(
+                    cx.func,
+                    cx.cache,
+                    cx.setting,
+                    self.progress.returns_twice(),
+                ));
                 Changed::Nothing
             }
         }
@@ -132,7 +164,7 @@ impl Manager<'_> {
         if let (Some(clock), Some(start)) = (self.clock, start) {
             cx.report.times.push((pass, clock().saturating_sub(start)));
         }
-        cx.cache.invalidate(changed);
+        cx.cache.invalidate(cx.func, changed);
 
         let is_changed = changed != Changed::Nothing;
         if is_changed {
@@ -141,8 +173,11 @@ impl Manager<'_> {
                 pass.name(),
                 cx.func.display()
             );
-            self.is_changed = true;
-            self.done = PassSet::from_iter([pass]);
+            self.progress.is_changed = true;
+            self.done = match pass {
+                Pass::PromoteScalars | Pass::Promote => PassSet::from_iter([pass, Pass::Sweep]),
+                _ => PassSet::from_iter([pass]),
+            };
             if cx.limit.changes.len() == counted {
                 cx.limit.take();
             }
@@ -152,7 +187,8 @@ impl Manager<'_> {
                     .map(|errors| (pass, errors));
             }
         }
-        if options.print_after.contains(pass) && (self.printed.insert(pass) || is_changed) {
+        if options.print_after.contains(pass) && (self.progress.printed.insert(pass) || is_changed)
+        {
             cx.report
                 .listings
                 .push((pass, cx.func.display().to_string()));
@@ -167,6 +203,20 @@ impl Manager<'_> {
             self.done = PassSet::default();
         }
         is_changed
+    }
+
+    /// Looks at the slots that the scalars have left, while all are where the input had them.
+    pub fn guard_slots(&mut self, has_promoted_scalars: bool) {
+        let cx = &mut self.cx;
+        if cx.has_slots() && cx.report.broken_by.is_none() {
+            self.progress.notes.before_slots_move(cx);
+            let uses = cx.cache.scan(cx.func, cx.setting).uses;
+            self.progress.may_have_marks |= !uses.life_ends.is_empty();
+            cx.savings.is_in_bounds = uses.overrun.is_none();
+            if has_promoted_scalars && cx.savings.is_in_bounds {
+                self.passes.scalars.release(cx);
+            }
+        }
     }
 
     /// Summarises the function and shows it to the inliner, as its callers are to get it.
@@ -185,10 +235,14 @@ impl Manager<'_> {
             .as_mut()
             .filter(|_| cx.report.broken_by.is_none())
         {
-            let profile = self
-                .profile
-                .take()
-                .unwrap_or_else(|| Profile::without_summary(cx.func, cx.cache, cx.setting));
+            let profile = self.profile.take().unwrap_or_else(|| {
+                Profile::without_summary(
+                    cx.func,
+                    cx.cache,
+                    cx.setting,
+                    self.progress.returns_twice(),
+                )
+            });
             inliner.remember(cx.func, profile);
         }
     }
@@ -198,7 +252,7 @@ impl Manager<'_> {
         let cx = &mut self.cx;
         if cx.setting.options.remarks && cx.report.broken_by.is_none() {
             cx.remarks.note_slots(cx.func, &mut cx.report.slots);
-            let uses = cx.cache.scan(cx.func, cx.setting).uses;
+            let uses = cx.cache.peek(cx.func, cx.setting);
             cx.remarks.note_uses(uses, &mut cx.report.slots);
         }
     }

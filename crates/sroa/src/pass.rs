@@ -8,6 +8,8 @@ named_enum! {
     ///
     /// Those that are said to be across calls run only with an inliner.
     Pass {
+        PromoteScalars = "promote-scalars": "does what `promote` does, with no plan, for the slots that hold only scalars",
+        Sweep = "sweep": "removes dead code, and additions that a load or store can do by itself",
         SplitLongBlocks = "split-long-blocks": "cuts a block with thousands of accesses, which would be slow to rewrite",
         SplitCallEdges = "split-call-edges": "gives the edges of a `try_call` that borrows a slot blocks of their own",
         Realign = "realign": "takes a private slot that is aligned at run time to be aligned already",
@@ -19,7 +21,7 @@ named_enum! {
         SettleColdness = "settle-coldness": "makes the `cold` marks agree with the graph (across calls)",
         ReadConstants = "read-constants": "turns a load of read-only data into what that holds (across calls)",
         Fold = "fold": "folds constants, repeated values and loads, and branches whose way is known, after inlining or unrolling",
-        MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it, after inlining or unrolling",
+        MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it",
         Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
         Unroll = "unroll": "replaces a small counted loop with a copy of its body for each trip",
         Thread = "thread": "sends an edge that brings a constant straight to where that leads (across calls)",

@@ -5,7 +5,7 @@ use crate::pass::Pass::{self, *};
 
 /// Each round follows one more level of addresses that slots hold.
 const PROMOTION_ROUNDS: usize = 12;
-/// Each may unroll one more level of loops, or find a jump or a copy that the last revealed.
+/// Each may unroll one more level of loops, or find a copy that the last revealed.
 const COPYING_ROUNDS: usize = 3;
 /// The second looks at the calls that inlining has brought in or made direct.
 const INLINING_ROUNDS: usize = 2;
@@ -24,48 +24,57 @@ const COPIES: &[Pass] = &[TrimCopies, SwapInPlace, ElideCopies];
 
 /// For a function by itself. If no slot of it changes, it stays as it came.
 pub fn alone(m: &mut Manager) {
+    begin(m);
     replace_aggregates(m);
-    copy_blocks(m, &[Unroll]);
+    unroll(m);
     remove_copies(m);
-    finish(m);
 }
 
 /// For a function whose callees are finished.
 pub fn across_calls(m: &mut Manager) {
-    m.passes.promoter.awaits_inlining = true;
-    replace_aggregates(m);
-    m.passes.promoter.awaits_inlining = false;
-    if m.passes.promoter.has_waited {
-        m.done.remove(Promote);
+    begin(m);
+    for round in 0..INLINING_ROUNDS {
+        m.run(SettleColdness);
+        if !m.rerun(Inline) && round > 0 {
+            break;
+        }
+        replace_aggregates(m);
+        simplify(m);
+        unroll(m);
+        if m.run(Thread) {
+            promote_scalars(m);
+            m.run(Sweep);
+            m.run(MergeBlocks);
+        }
     }
     m.run(SettleColdness);
-    for round in 0..INLINING_ROUNDS {
-        if m.rerun(Inline) {
-            m.run(MergeBlocks);
-            replace_aggregates(m);
-        } else if round > 0 {
-            break;
-        } else if m.passes.promoter.has_waited {
-            replace_aggregates(m);
-        }
-        simplify(m);
-        copy_blocks(m, &[Unroll, Thread]);
-        m.run(SettleColdness);
-    }
     replace_aggregates(m);
     remove_copies(m);
     m.remember();
-    m.run(FormSelects);
-    finish(m);
+}
+
+fn begin(m: &mut Manager) {
+    let has_promoted = promote_scalars(m);
+    if has_promoted || m.progress.is_across_calls {
+        m.run(Sweep);
+        m.run(MergeBlocks);
+    }
+    m.guard_slots(has_promoted);
+}
+
+fn promote_scalars(m: &mut Manager) -> bool {
+    m.note_uses();
+    !m.cx.setting.options.disabled.contains(Promote) && m.run(PromoteScalars)
 }
 
 fn replace_aggregates(m: &mut Manager) {
     for round in 1..=PROMOTION_ROUNDS {
         m.note_uses();
-        if round < PROMOTION_ROUNDS && EXPOSE.iter().any(|&pass| m.rerun(pass)) {
+        if round < PROMOTION_ROUNDS && m.cx.has_slots() && EXPOSE.iter().any(|&pass| m.rerun(pass))
+        {
+            m.run(Sweep);
             continue;
         }
-        m.passes.promoter.always_sweeps = m.is_changed || m.inliner.is_some();
         if !(m.run(Promote) && (m.passes.promoter.has_revealed || m.passes.choices.is_held)) {
             break;
         }
@@ -78,6 +87,7 @@ fn remove_copies(m: &mut Manager) {
         if !COPIES.iter().any(|&pass| m.rerun(pass)) {
             break;
         }
+        m.run(Sweep);
         replace_aggregates(m);
     }
 }
@@ -85,13 +95,13 @@ fn remove_copies(m: &mut Manager) {
 fn simplify(m: &mut Manager) {
     m.run(ReadConstants);
     m.run(Fold);
+    m.run(Sweep);
     m.run(MergeBlocks);
 }
 
-/// These passes leave slots of their own behind.
-fn copy_blocks(m: &mut Manager, passes: &[Pass]) {
+fn unroll(m: &mut Manager) {
     for _ in 0..COPYING_ROUNDS {
-        if passes.iter().filter(|&&pass| m.rerun(pass)).count() == 0 {
+        if !m.rerun(Unroll) {
             break;
         }
         replace_aggregates(m);
@@ -99,10 +109,15 @@ fn copy_blocks(m: &mut Manager, passes: &[Pass]) {
     }
 }
 
-fn finish(m: &mut Manager) {
+/// After either of the two.
+pub fn finish(m: &mut Manager) {
+    if m.progress.is_across_calls {
+        m.run(FormSelects);
+    }
     m.run(PackFrame);
-    if m.is_changed {
+    if m.progress.is_changed {
         m.run(ShortCopies);
         m.run(SmallTables);
+        m.run(MergeBlocks);
     }
 }

@@ -1,20 +1,23 @@
 //! The way in: one function from its guards, through the schedule, to its report.
 
+use crate::analysis::answers::Answers;
 use crate::analysis::cache::{Cache, Changed};
+use crate::analysis::returns_twice::returning_twice;
 use crate::analysis::survey::CallSites;
 use crate::analysis::uses::table::Setting;
 use crate::callees::Callees;
 use crate::inliner::Inliner;
 use crate::ir::target::Target;
-use crate::manager::{Manager, Passes};
+use crate::manager::{Manager, Passes, Progress};
 use crate::options::Options;
 use crate::pass::{Pass, PassSet};
 use crate::report::{Reason, Remark, Report};
-use crate::schedule::{across_calls, alone};
+use crate::schedule::{across_calls, alone, finish};
 use crate::slots::context::{Context, Limit};
 use crate::slots::edges::EdgeEditor;
 use crate::slots::relocate::drop_life_ends;
 use crate::slots::remarks::Remarks;
+use crate::slots::savings::Savings;
 use crate::workarounds::Guards;
 use core::time::Duration;
 use cranelift_codegen::ir::{Function, MemFlags};
@@ -32,6 +35,14 @@ pub struct Sroa {
     remarks: Remarks,
     passes: Passes,
     guards: Guards,
+}
+
+/// A function's state between [`Sroa::start_across_calls`] and [`Sroa::finish`].
+pub struct Unfinished {
+    /// What the passes have done so far.
+    pub report: Report,
+    limit: Limit,
+    progress: Progress,
 }
 
 impl Sroa {
@@ -57,7 +68,10 @@ impl Sroa {
         if func.sized_stack_slots.is_empty() {
             return Report::default();
         }
-        self.drive(func, isa, callees, None)
+        let callees = Answers::new(callees, func);
+        let mut m = self.begin(func, isa, &callees, None, alone);
+        conclude(&mut m);
+        m.cx.report
     }
 
     /// As [`Sroa::run_with`], with the passes across calls.
@@ -68,91 +82,150 @@ impl Sroa {
         callees: &dyn Callees,
         inliner: &mut dyn Inliner,
     ) -> Report {
-        self.drive(func, isa, callees, Some(inliner))
+        let callees = Answers::new(callees, func);
+        let mut m = self.begin(func, isa, &callees, Some(inliner), across_calls);
+        conclude(&mut m);
+        m.cx.report
     }
 
-    fn drive<'a>(
+    /// As [`Sroa::run_across_calls`], but it stops once the inliner has been shown the function.
+    /// That may be inlined as it then is, and must get [`Sroa::finish`] if it is to be compiled.
+    pub fn start_across_calls(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+        inliner: &mut dyn Inliner,
+    ) -> Unfinished {
+        let callees = Answers::new(callees, func);
+        let Manager { cx, progress, .. } =
+            self.begin(func, isa, &callees, Some(inliner), across_calls);
+        let (report, limit) = (cx.report, cx.limit);
+        Unfinished {
+            report,
+            limit,
+            progress,
+        }
+    }
+
+    /// Does what [`Sroa::start_across_calls`] has left. The options must be the same.
+    pub fn finish(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        callees: &dyn Callees,
+        rest: Unfinished,
+    ) -> Report {
+        let callees = Answers::new(callees, func);
+        let mut m = self.manager(func, isa, &callees, None, rest);
+        conclude(&mut m);
+        m.cx.report
+    }
+
+    fn begin<'a>(
         &'a mut self,
         func: &'a mut Function,
         isa: &'a dyn TargetIsa,
         callees: &'a dyn Callees,
         inliner: Option<&'a mut dyn Inliner>,
-    ) -> Report {
-        let mut report = Report::default();
-        (report.stats.slots_before, report.stats.bytes_before) = frame_size(func);
-        self.cache.invalidate(Changed::Graph);
-        self.cache.scans = 0;
+        schedule: fn(&mut Manager),
+    ) -> Manager<'a> {
+        let mut start = Unfinished {
+            report: Report::default(),
+            limit: Limit::new(self.options.change_limit),
+            progress: Progress::default(),
+        };
+        let stats = &mut start.report.stats;
+        (stats.slots_before, stats.bytes_before) = frame_size(func);
+        start.progress.is_across_calls = inliner.is_some();
+        start.progress.may_have_marks = inliner.is_some();
         self.remarks.begin(func);
-        self.passes.promoter.reset();
         self.passes.unroller.reset(inliner.is_some());
-        let options = &self.options;
-        let mut m = Manager {
+        let mut m = self.manager(func, isa, callees, inliner, start);
+        m.progress.notes.before_passes(&mut m.cx);
+        m.progress.refusal = refusal(&mut m.cx);
+        match m.progress.refusal {
+            Some(remark) => refuse(&mut m, remark),
+            None => schedule(&mut m),
+        }
+        sum_up(&mut m);
+        m
+    }
+
+    fn manager<'a>(
+        &'a mut self,
+        func: &'a mut Function,
+        isa: &'a dyn TargetIsa,
+        callees: &'a dyn Callees,
+        inliner: Option<&'a mut dyn Inliner>,
+        Unfinished {
+            report,
+            limit,
+            progress,
+        }: Unfinished,
+    ) -> Manager<'a> {
+        self.cache.reset();
+        Manager {
             cx: Context {
                 func,
                 setting: Setting {
                     target: Target::new(isa),
-                    options,
+                    options: &self.options,
                     callees,
                 },
                 cache: &mut self.cache,
                 edges: &mut self.edges,
-                limit: Limit::new(options.change_limit),
+                limit,
+                savings: Savings::default(),
                 report,
                 remarks: &mut self.remarks,
             },
             passes: &mut self.passes,
+            guards: &mut self.guards,
             isa,
             clock: self.clock,
             inliner,
             profile: None,
-            is_changed: false,
-            printed: PassSet::default(),
+            progress,
             done: PassSet::default(),
-        };
-
-        self.guards.before_passes(&mut m.cx);
-        let may_have_marks = m.inliner.is_some() || has_life_ends(&mut m.cx);
-        if let Some(remark) = refusal(&mut m.cx) {
-            refuse(&mut m, remark);
-        } else if m.inliner.is_some() {
-            across_calls(&mut m);
-        } else {
-            alone(&mut m);
         }
-        let Manager {
-            mut cx,
-            mut is_changed,
-            ..
-        } = m;
-        if cx.report.broken_by.is_none() {
-            if may_have_marks && (is_changed || !cx.limit.is_reached()) {
-                let changed = drop_life_ends(&mut cx);
-                cx.cache.invalidate(changed);
-                is_changed |= changed != Changed::Nothing;
-            }
-            if is_changed {
-                self.guards.after_passes(&mut cx);
-            } else {
-                self.guards.undo(cx.func);
-            }
-        }
-
-        let mut report = cx.report;
-        (report.stats.slots_after, report.stats.bytes_after) = frame_size(cx.func);
-        report.stats.rounds = cx.cache.scans;
-        (report.is_changed, report.changes) = (is_changed, cx.limit.changes);
-        log::debug!("SROA of {}: {:?}", cx.func.name, report.stats);
-        report
     }
 }
 
-fn has_life_ends(cx: &mut Context) -> bool {
-    !cx.cache.scan(cx.func, cx.setting).uses.life_ends.is_empty()
+/// The last passes, and the guards.
+fn conclude(m: &mut Manager) {
+    if m.progress.refusal.is_none() {
+        finish(m);
+    }
+    let (cx, progress) = (&mut m.cx, &mut m.progress);
+    if cx.report.broken_by.is_none() {
+        if progress.may_have_marks && (progress.is_changed || !cx.limit.is_reached()) {
+            let changed = drop_life_ends(cx);
+            cx.cache.invalidate(cx.func, changed);
+            progress.is_changed |= changed != Changed::Nothing;
+        }
+        if progress.is_changed {
+            m.guards.after_passes(cx, &mut progress.notes);
+        } else {
+            progress.notes.undo(cx.func);
+        }
+    }
+    sum_up(m);
+    log::debug!("SROA of {}: {:?}", m.cx.func.name, m.cx.report.stats);
+}
+
+/// Brings the report up to date.
+fn sum_up(Manager { cx, progress, .. }: &mut Manager) {
+    let report = &mut cx.report;
+    (report.stats.slots_after, report.stats.bytes_after) = frame_size(cx.func);
+    report.stats.rounds += core::mem::take(&mut cx.cache.scans);
+    report.changes.append(&mut cx.limit.changes);
+    report.is_changed = progress.is_changed;
 }
 
 /// Why the whole function must be left alone, if it must.
 fn refusal(cx: &mut Context) -> Option<Remark> {
-    if let inst @ Some(_) = cx.cache.scan(cx.func, cx.setting).uses.calls.returns_twice {
+    if let inst @ Some(_) = returning_twice(cx.func, cx.cache, cx.setting) {
         return Some(Remark {
             reason: Reason::ReturnsTwice,
             inst,
@@ -172,6 +245,7 @@ fn refusal(cx: &mut Context) -> Option<Remark> {
 
 /// Tells why each slot and each call stays.
 fn refuse(m: &mut Manager, remark: Remark) {
+    m.guard_slots(false);
     m.note_uses();
     let cx = &mut m.cx;
     let uses = cx.cache.scan(cx.func, cx.setting).uses;
@@ -181,7 +255,8 @@ fn refuse(m: &mut Manager, remark: Remark) {
         slot.accesses_left = uses.slots[slot.slot].mentions;
     }
     if let Some(inliner) = &mut m.inliner {
-        let sites = CallSites::of(cx.func, cx.cache, cx.setting);
+        let mut sites = CallSites::of(cx.func, cx.cache, cx.setting);
+        sites.returns_twice = m.progress.returns_twice();
         inliner.inline(cx.func, &sites, &mut || false);
     }
     m.done.insert(Pass::Summarise);

@@ -4,7 +4,7 @@ use super::facts::ModuleFacts;
 use super::names::{callee_name, full_name};
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, entity_impl};
-use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, UserFuncName};
+use cranelift_codegen::ir::{Function, GlobalValueData, Inst, InstructionData, UserFuncName};
 use cranelift_sroa::calls::{Components, stack_limit_handler};
 
 /// No more pointers of one table are followed.
@@ -47,7 +47,12 @@ pub struct CallGraph {
 
 impl CallGraph {
     /// Looks at the functions that can be reached, each once. Unless `has_locals`, all can.
-    pub fn new(funcs: &[Function], places: &Places, facts: &ModuleFacts, has_locals: bool) -> Self {
+    pub fn new(
+        funcs: &[&Function],
+        places: &Places,
+        facts: &ModuleFacts,
+        has_locals: bool,
+    ) -> Self {
         let exports = facts.exports.as_ref().filter(|_| has_locals);
         let member = |name: &UserFuncName| Some(Member::new((*places.get(name)?)?));
         let mut nodes: PrimaryMap<Member, Node> = (funcs.iter())
@@ -67,17 +72,22 @@ impl CallGraph {
             if std::mem::replace(&mut nodes[caller].is_reached, true) {
                 continue;
             }
-            let func = &funcs[caller.index()];
+            let func = funcs[caller.index()];
             let handler = stack_limit_handler(func).and_then(|it| callee_name(func, it));
             if let Some(handler) = handler.as_ref().and_then(member) {
                 nodes[handler].is_open = true;
                 stack.push(handler);
             }
-            for inst in func
-                .layout
-                .blocks()
-                .flat_map(|block| func.layout.block_insts(block))
-            {
+            // In the order of their numbers, the instructions are read straight from memory.
+            for inst in (0..func.dfg.num_insts()).map(Inst::new) {
+                use InstructionData::{Call, FuncAddr, TryCall, UnaryGlobalValue};
+                if !matches!(
+                    func.dfg.insts[inst],
+                    Call { .. } | TryCall { .. } | FuncAddr { .. } | UnaryGlobalValue { .. }
+                ) || func.layout.inst_block(inst).is_none()
+                {
+                    continue;
+                }
                 let (name, is_call) = match func.dfg.insts[inst] {
                     InstructionData::Call { func_ref, .. }
                     | InstructionData::TryCall { func_ref, .. } => {
@@ -155,6 +165,11 @@ impl CallGraph {
             } if callers.len() == 1 => Some(callers[0].index()),
             _ => None,
         }
+    }
+
+    /// Whether only the calls in the graph can reach it.
+    pub fn is_local(&self, index: usize) -> bool {
+        !self.nodes[Member::new(index)].is_open
     }
 
     /// How many calls of this one the module has, or may come to have through its address.

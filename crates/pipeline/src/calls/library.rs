@@ -3,8 +3,9 @@
 use super::facts::ModuleFacts;
 use super::inline::body::Body;
 use super::inline::decision::CallDecision;
-use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, bulk, hot_size};
+use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, Size};
 use super::names::{callee_name, direct_callee, full_name};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     FuncRef, Function, GlobalValue, GlobalValueData, Signature, UserFuncName,
 };
@@ -12,6 +13,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::{CallSite, CallSites, Profile};
 use cranelift_sroa::{Callee, Callees, Effects, InlineHint, Options};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 
 /// What a function counts for beside its instructions, so that tiny ones are bounded too.
@@ -30,15 +32,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Its body, if it has one, is yet to be given its function.
     pub fn new(
         func: &Function,
         isa: &dyn TargetIsa,
-        profile: Profile,
+        mut profile: Profile,
         calls_out: bool,
         only_caller: Option<UserFuncName>,
         options: &Options,
     ) -> Self {
-        let size = hot_size(func);
+        let blocks = std::mem::take(&mut profile.blocks);
+        let size = Size::of(func, &blocks);
         let scale = if options.inline_hint == InlineHint::Always {
             32
         } else if only_caller.is_some() {
@@ -52,11 +56,8 @@ impl Entry {
             Err(CallDecision::ReturnsTwice)
         } else if profile.overruns {
             Err(CallDecision::Unsupported)
-        } else if size <= scale * LARGEST_BODY
-            && let bulk = bulk(func)
-            && bulk <= scale * LARGEST_BULK
-        {
-            let body = Body::new(func, isa, options, bulk);
+        } else if size.hot <= scale * LARGEST_BODY && size.bulk <= scale * LARGEST_BULK {
+            let body = Body::new(func, blocks, &size, isa, options);
             body.map(Box::new).ok_or(CallDecision::Unsupported)
         } else {
             Err(CallDecision::TooCostly)
@@ -64,7 +65,7 @@ impl Entry {
         Self {
             signature: func.signature.clone(),
             profile,
-            size,
+            size: size.hot,
             calls_out,
             only_caller,
             body,
@@ -72,14 +73,15 @@ impl Entry {
     }
 
     fn weight(&self) -> usize {
-        let bulk = self.body.as_ref().map_or(0, |body| body.bulk as usize);
+        let held = |body: &Body| body.func.dfg.num_insts().max(body.bulk as usize);
+        let bulk = self.body.as_deref().map_or(0, held);
         OVERHEAD + self.signature.params.len() / OPERANDS_PER_INST + bulk
     }
 }
 
 #[derive(Default)]
 pub struct Library {
-    entries: FxHashMap<UserFuncName, Entry>,
+    entries: FxHashMap<UserFuncName, Box<Entry>>,
     oldest_first: VecDeque<UserFuncName>,
     weight: usize,
     /// Functions that are being worked on, or wait for one that is.
@@ -87,7 +89,7 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn insert(&mut self, name: UserFuncName, entry: Entry) {
+    pub fn insert(&mut self, name: UserFuncName, entry: Box<Entry>) {
         self.weight += entry.weight();
         self.oldest_first.push_back(name.clone());
         self.weight -= self
@@ -105,32 +107,28 @@ impl Library {
         }
     }
 
+    /// The function that has moved into the body of `name`.
+    pub fn function(&self, name: &UserFuncName) -> Option<&Function> {
+        Some(&self.entries.get(name)?.body.as_ref().ok()?.func)
+    }
+
+    /// Gives that back. It can then no longer be inlined.
+    pub fn take_function(&mut self, name: &UserFuncName) -> Option<Function> {
+        let body = &mut self.entries.get_mut(name)?.body;
+        Some(
+            std::mem::replace(body, Err(CallDecision::Unsupported))
+                .ok()?
+                .func,
+        )
+    }
+
     /// The signature of a finished function.
     pub fn signature(&self, name: &UserFuncName) -> Option<&Signature> {
         Some(&self.entries.get(name)?.signature)
     }
 
-    /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
-    ///
-    /// A call before a trap reports a failure. It does not come back, so it deepens no recursion.
-    pub fn calls_out(&self, func: &Function, sites: &CallSites) -> bool {
-        let is_open = |site: &CallSite| {
-            let entry =
-                direct_callee(func, site.inst).and_then(|callee| self.resolve(func, callee)?.ok());
-            entry.is_none_or(|entry| entry.calls_out)
-        };
-        sites
-            .calls
-            .iter()
-            .any(|site| site.may_call_back && is_open(site))
-    }
-
     /// The function that a call will run, or why that cannot be relied on. `None` if it is unknown.
-    pub fn resolve(
-        &self,
-        func: &Function,
-        callee: FuncRef,
-    ) -> Option<Result<&Entry, CallDecision>> {
+    fn resolve(&self, func: &Function, callee: FuncRef) -> Resolved<'_> {
         let (data, name) = (&func.dfg.ext_funcs[callee], callee_name(func, callee)?);
         let Some(entry) = self.entries.get(&name) else {
             let reason = if data.colocated {
@@ -150,18 +148,53 @@ impl Library {
     }
 }
 
-/// The embedder's facts, and those of the library.
-#[derive(Clone, Copy)]
+type Resolved<'a> = Option<Result<&'a Entry, CallDecision>>;
+
+/// The embedder's facts, and those of the library, as one function sees them.
 pub struct WithLibrary<'a> {
-    pub embedder: &'a dyn Callees,
+    embedder: &'a dyn Callees,
     pub library: &'a Library,
     pub facts: &'a ModuleFacts,
+    resolved: RefCell<SecondaryMap<FuncRef, Option<Resolved<'a>>>>,
+}
+
+impl<'a> WithLibrary<'a> {
+    pub fn new(embedder: &'a dyn Callees, library: &'a Library, facts: &'a ModuleFacts) -> Self {
+        let resolved = RefCell::default();
+        Self {
+            embedder,
+            library,
+            facts,
+            resolved,
+        }
+    }
+
+    /// See [`Library::resolve`]. Each name is looked up once.
+    pub fn resolve(&self, func: &Function, callee: FuncRef) -> Resolved<'a> {
+        *self.resolved.borrow_mut()[callee]
+            .get_or_insert_with(|| self.library.resolve(func, callee))
+    }
+
+    /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
+    ///
+    /// A call before a trap reports a failure. It does not come back, so it deepens no recursion.
+    pub fn calls_out(&self, func: &Function, sites: &CallSites) -> bool {
+        let is_open = |site: &CallSite| {
+            let entry =
+                direct_callee(func, site.inst).and_then(|callee| self.resolve(func, callee)?.ok());
+            entry.is_none_or(|entry| entry.calls_out)
+        };
+        sites
+            .calls
+            .iter()
+            .any(|site| site.may_call_back && is_open(site))
+    }
 }
 
 impl Callees for WithLibrary<'_> {
     fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_> {
         let mut known = self.embedder.describe(func, callee);
-        if let Some(entry) = self.library.resolve(func, callee) {
+        if let Some(entry) = self.resolve(func, callee) {
             known.defined = true;
             let entry = entry.ok();
             known.summary = known.summary.or(entry.map(|entry| &entry.profile.summary));
@@ -170,7 +203,7 @@ impl Callees for WithLibrary<'_> {
     }
 
     fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
-        match self.library.resolve(func, callee) {
+        match self.resolve(func, callee) {
             Some(Ok(entry)) if self.embedder.describe(func, callee).summary.is_none() => {
                 entry.profile.effects
             }
@@ -206,7 +239,7 @@ mod tests {
                 only_caller: None,
                 body: Err(CallDecision::Unsupported),
             };
-            library.insert(name(index), entry);
+            library.insert(name(index), Box::new(entry));
         }
         library.shrink_to(4 * OVERHEAD);
         let kept = (0..10).filter(|&index| library.entries.contains_key(&name(index)));

@@ -11,7 +11,7 @@ use cranelift_sroa::calls::exposes_returns_twice;
 use cranelift_sroa::{Callees, Pass, Sroa};
 use rayon::prelude::*;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 impl Pipeline {
     /// As [`Pipeline::prepare`], for functions that may call each other by their names. It gives an
@@ -59,113 +59,140 @@ impl Pipeline {
         &mut self,
         funcs: &mut [Function],
         callees: &dyn Callees,
-        mut run: impl FnMut(&mut Self, &mut [Job], Option<&Library>),
+        mut run: impl FnMut(&mut Self, &mut [&mut Job], Option<&Library>),
     ) -> Vec<Outcome> {
         let mut outcomes = vec![Outcome::default(); funcs.len()];
         if !self.sroa || funcs.is_empty() {
             return outcomes;
         }
         let start = Instant::now();
+        let may_drop =
+            self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
+        let needs_graph = self.inline || may_drop;
+        let places = if needs_graph {
+            places(funcs)
+        } else {
+            Places::default()
+        };
+        let graph = needs_graph.then(|| {
+            CallGraph::new(
+                &Vec::from_iter(funcs.iter()),
+                &places,
+                &self.module,
+                may_drop,
+            )
+        });
+        if self.inline {
+            tell_ambiguous_names(funcs, &places, &mut outcomes);
+        }
         let mut library = self
             .earlier
             .as_mut()
             .map(std::mem::take)
             .unwrap_or_default();
-        let may_drop =
-            self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
-        let places = if self.inline || may_drop {
-            places(funcs)
-        } else {
-            Places::default()
+        let unambiguous = places.iter().filter(|(_, place)| place.is_some());
+        (library.unfinished).extend(unambiguous.map(|(name, _)| name.clone()));
+        let mut jobs = self.jobs(funcs, &mut outcomes, graph.as_ref(), callees);
+        let levels =
+            (graph.as_ref().filter(|_| self.inline)).map_or(vec![0; jobs.len()], CallGraph::levels);
+        let is_reached = |index| graph.as_ref().is_none_or(|graph| graph.is_reached(index));
+        let mut order = Vec::from_iter(jobs.iter_mut().enumerate().filter(|it| is_reached(it.0)));
+        order.sort_by_key(|&(index, _)| levels[index]);
+
+        // Each job times itself.
+        let mut in_jobs = Duration::ZERO;
+        let mut run = |pipeline: &mut Self, jobs: &mut [&mut Job], library: &Library| {
+            let (start, library) = (Instant::now(), pipeline.inline.then_some(library));
+            run(pipeline, jobs, library);
+            in_jobs += start.elapsed();
         };
-        let graph = (self.inline || may_drop)
-            .then(|| CallGraph::new(funcs, &places, &self.module, may_drop));
-        let levels = graph
-            .as_ref()
-            .filter(|_| self.inline)
-            .map_or(vec![0; funcs.len()], CallGraph::levels);
-        library.unfinished.extend(
-            places
-                .iter()
-                .filter_map(|(name, place)| place.map(|_| name.clone())),
-        );
-        let hosts = graph.as_ref().map(CallGraph::hosts);
-        let only_caller = |index: usize| Some(funcs[hosts.as_ref()?[index]?].name.clone());
-        let only_callers: Vec<_> = (0..funcs.len()).map(only_caller).collect();
-        let returns_once = !funcs
-            .iter()
-            .any(|func| exposes_returns_twice(func, callees));
-
-        let mut jobs = Vec::new();
-        for (index, (func, only_caller)) in funcs.iter_mut().zip(only_callers).enumerate() {
-            let mut job = self.job(func);
-            job.options.indirect_calls_return_once |= returns_once;
-            job.only_caller = only_caller;
-            job.calls = graph
-                .as_ref()
-                .filter(|_| self.earlier.is_none())
-                .map(|graph| graph.calls_of(index));
-            if graph.as_ref().is_none_or(|graph| graph.is_reached(index)) {
-                jobs.push((index, job));
-            }
-        }
-        jobs.sort_by_key(|&(index, _)| levels[index]);
-        let (order, mut jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
-        let mut shared_time = start.elapsed();
-
-        let mut rest = &mut jobs[..];
-        for level in order.chunk_by(|&a, &b| levels[a] == levels[b]) {
-            let jobs = rest
-                .split_off_mut(..level.len())
-                .expect("there is a job for each function");
-            run(self, jobs, self.inline.then_some(&library));
-            for (job, &index) in jobs.iter_mut().zip(level) {
+        for level in order.chunk_by_mut(|a, b| levels[a.0] == levels[b.0]) {
+            let mut jobs = Vec::from_iter(level.iter_mut().map(|(_, job)| &mut **job));
+            run(self, &mut jobs, &library);
+            for job in jobs {
                 if let Some(entry) = job.entry.take()
                     && library.unfinished.remove(&job.func.name)
                 {
                     library.insert(job.func.name.clone(), entry);
                 }
-                outcomes[index] = std::mem::take(&mut job.outcome);
             }
+        }
+        if may_drop {
+            self.reclaim(&mut jobs, &mut library);
+            self.drop_unreachable(&mut jobs, &places);
+            let rest = jobs.iter_mut().filter(|job| job.rest.is_some());
+            run(self, &mut Vec::from_iter(rest), &library);
         }
         if let Some(earlier) = &mut self.earlier {
             library.shrink_to(LIBRARY_CAPACITY);
             *earlier = library;
+        } else {
+            drop(library);
         }
-        let start = Instant::now();
-        if self.inline {
-            tell_ambiguous_names(funcs, &places, &mut outcomes);
-        }
-        if may_drop {
-            self.drop_unreachable(funcs, &places, &mut outcomes);
-        }
-        shared_time += start.elapsed();
-        outcomes[0].time += shared_time;
+        drop(jobs);
+        outcomes[0].time += start.elapsed().saturating_sub(in_jobs);
         outcomes
     }
 
+    fn jobs<'a>(
+        &mut self,
+        funcs: &'a mut [Function],
+        outcomes: &'a mut [Outcome],
+        graph: Option<&CallGraph>,
+        callees: &dyn Callees,
+    ) -> Vec<Job<'a>> {
+        let hosts = graph.map(CallGraph::hosts).unwrap_or_default();
+        let only_callers = Vec::from_iter(hosts.iter().map(|&it| Some(funcs[it?].name.clone())));
+        let mut only_callers = only_callers.into_iter();
+        let returns_once = !funcs
+            .iter()
+            .any(|func| exposes_returns_twice(func, callees));
+        let job = |(index, (func, outcome))| {
+            let mut job = self.job(func, outcome);
+            job.options.indirect_calls_return_once |= returns_once;
+            job.only_caller = only_callers.next().flatten();
+            if let Some(graph) = graph {
+                job.calls = self.earlier.is_none().then(|| graph.calls_of(index));
+                // Changes can only be counted in one order.
+                job.may_be_dropped = graph.is_local(index) && self.options.change_limit.is_none();
+            }
+            job
+        };
+        funcs
+            .iter_mut()
+            .zip(outcomes)
+            .enumerate()
+            .map(job)
+            .collect()
+    }
+
+    /// Gets back the functions that have moved into the library.
+    fn reclaim(&self, jobs: &mut [Job], library: &mut Library) {
+        for job in jobs.iter_mut().filter(|job| job.rest.is_some()) {
+            let func = match self.earlier {
+                Some(_) => library.function(&job.func.name).cloned(),
+                None => library.take_function(&job.func.name),
+            };
+            if let Some(func) = func {
+                *job.func = func;
+            }
+        }
+    }
+
     /// The pass `drop-unreachable`. It is one change, since a dropped function may call another.
-    fn drop_unreachable(&mut self, funcs: &[Function], places: &Places, outcomes: &mut [Outcome]) {
-        let graph = CallGraph::new(funcs, places, &self.module, true);
-        let dropped = || (0..funcs.len()).filter(|&index| !graph.is_reached(index));
-        match (&mut self.options.change_limit, dropped().next()) {
+    fn drop_unreachable(&mut self, jobs: &mut [Job], places: &Places) {
+        let funcs = Vec::from_iter(jobs.iter().map(|job| &*job.func));
+        let graph = CallGraph::new(&funcs, places, &self.module, true);
+        let dropped = (0..funcs.len()).filter(|&index| !graph.is_reached(index));
+        match (&mut self.options.change_limit, dropped.clone().next()) {
             (Some(0), _) | (_, None) => return,
             (Some(limit), Some(first)) => {
                 *limit -= 1;
-                outcomes[first].report.changes.push(Pass::DropUnreachable);
+                (jobs[first].outcome.report.changes).push(Pass::DropUnreachable);
             }
             (None, _) => {}
         }
-        for index in dropped() {
-            let Outcome {
-                report, is_dropped, ..
-            } = &mut outcomes[index];
-            (
-                report.stats.slots_after,
-                report.stats.bytes_after,
-                *is_dropped,
-            ) = (0, 0, true);
-        }
+        dropped.for_each(|index| jobs[index].give_up());
     }
 }
 

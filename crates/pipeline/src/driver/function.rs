@@ -10,7 +10,7 @@ use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, GlobalValue, Inst, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile};
+use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile, Unfinished};
 use cranelift_sroa::{Callees, Options, Report, Sroa};
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -38,15 +38,19 @@ pub struct Outcome {
 /// A function that waits for the passes, and then what they made of it.
 pub struct Job<'a> {
     pub func: &'a mut Function,
+    pub outcome: &'a mut Outcome,
     pub options: Options,
     pub time_passes: bool,
     /// The function that has its one call, if nothing else can reach it.
     pub only_caller: Option<UserFuncName>,
     /// How many calls of it there are, if all that we will ever see are known.
     pub calls: Option<usize>,
-    pub outcome: Outcome,
+    /// It is not finished until it is known to stay. Till then it may move into its `entry`.
+    pub may_be_dropped: bool,
     /// What its callers need to know, if the job had a library.
-    pub entry: Option<Entry>,
+    pub entry: Option<Box<Entry>>,
+    /// What a second run of the job is to finish, and how many slots the function came with.
+    pub rest: Option<Box<(Unfinished, usize)>>,
 }
 
 impl Job<'_> {
@@ -63,67 +67,86 @@ impl Job<'_> {
         let start = Instant::now();
         sroa.clock = self.time_passes.then_some(|| EPOCH.elapsed());
         sroa.options.clone_from(&self.options);
-        match library {
-            Some(library) => self.run_across_calls(
-                sroa,
-                isa,
-                facts,
-                WithLibrary {
-                    embedder,
-                    library,
-                    facts,
-                },
-            ),
-            None => self.outcome.report = sroa.run_with(self.func, isa, embedder),
+        let callees = library.map(|library| WithLibrary::new(embedder, library, facts));
+        match (callees, self.rest.take()) {
+            (None, _) => self.outcome.report = sroa.run_with(self.func, isa, embedder),
+            (Some(callees), None) => self.run_across_calls(sroa, isa, &callees),
+            (Some(callees), Some(rest)) => {
+                let report = sroa.finish(self.func, isa, &callees, rest.0);
+                self.take_report(report, rest.1);
+            }
         }
         self.outcome.time += start.elapsed();
     }
 
-    fn run_across_calls(
-        &mut self,
-        sroa: &mut Sroa,
-        isa: &dyn TargetIsa,
-        facts: &ModuleFacts,
-        callees: WithLibrary,
-    ) {
+    /// The function is not to be compiled, so it is not finished.
+    pub fn give_up(&mut self) {
+        if let Some(rest) = self.rest.take() {
+            self.take_report(rest.0.report, rest.1);
+        }
+        let stats = &mut self.outcome.report.stats;
+        (
+            stats.slots_after,
+            stats.bytes_after,
+            self.outcome.is_dropped,
+        ) = (0, 0, true);
+    }
+
+    fn run_across_calls(&mut self, sroa: &mut Sroa, isa: &dyn TargetIsa, callees: &WithLibrary) {
         let own_slots = self.func.sized_stack_slots.len();
         let mut inliner = FromLibrary {
             isa,
             options: &self.options,
-            library: callees.library,
-            facts,
+            callees,
             only_caller: self.only_caller.take(),
             caller: Caller::new(self.func, self.calls.is_none_or(|calls| calls > 1)),
             has_callers: self.calls != Some(0),
+            copies_body: !self.may_be_dropped,
             calls: Vec::new(),
             places: FxHashMap::default(),
             entry: None,
         };
-        let mut report = sroa.run_across_calls(self.func, isa, &callees, &mut inliner);
+        let report = if self.may_be_dropped {
+            let rest = sroa.start_across_calls(self.func, isa, callees, &mut inliner);
+            self.rest = Some(Box::new((rest, own_slots)));
+            if let Some(Ok(body)) = inliner.entry.as_mut().map(|entry| &mut entry.body) {
+                body.func.name = self.func.name.clone();
+                std::mem::swap(&mut body.func, self.func);
+            }
+            None
+        } else {
+            Some(sroa.run_across_calls(self.func, isa, callees, &mut inliner))
+        };
+        (self.outcome.calls, self.entry) = (inliner.calls, inliner.entry);
+        if let Some(report) = report {
+            self.take_report(report, own_slots);
+        }
+    }
+
+    fn take_report(&mut self, mut report: Report, own_slots: usize) {
         let is_own = |slot: StackSlot| slot.index() < own_slots;
         report
             .slots
             .retain(|slot| is_own(slot.slot) || slot.remark.is_some());
         report.pieces.retain(|piece| is_own(piece.slot));
-        (self.outcome.report, self.outcome.calls, self.entry) =
-            (report, inliner.calls, inliner.entry);
+        self.outcome.report = report;
     }
 }
 
-struct FromLibrary<'a> {
+struct FromLibrary<'a, 'b> {
     isa: &'a dyn TargetIsa,
     options: &'a Options,
-    library: &'a Library,
-    facts: &'a ModuleFacts,
+    callees: &'a WithLibrary<'b>,
     only_caller: Option<UserFuncName>,
     caller: Caller,
     has_callers: bool,
+    copies_body: bool,
     calls: Vec<CallReport>,
     places: FxHashMap<Inst, usize>,
-    entry: Option<Entry>,
+    entry: Option<Box<Entry>>,
 }
 
-impl Inliner for FromLibrary<'_> {
+impl Inliner for FromLibrary<'_, '_> {
     fn inline(
         &mut self,
         func: &mut Function,
@@ -132,7 +155,7 @@ impl Inliner for FromLibrary<'_> {
     ) -> bool {
         let (reports, chosen) =
             self.caller
-                .decide(func, sites, self.library, self.options, may_change);
+                .decide(func, sites, self.callees, self.options, may_change);
         if self.options.remarks {
             for report in reports {
                 // A call that stayed is looked at again.
@@ -144,7 +167,7 @@ impl Inliner for FromLibrary<'_> {
         }
         let has_chosen = !chosen.is_empty();
         if has_chosen {
-            apply(func, self.isa.pointer_type(), chosen);
+            apply(func, self.isa, chosen);
         }
         has_chosen
     }
@@ -156,8 +179,8 @@ impl Inliner for FromLibrary<'_> {
         bytes: Range<i64>,
     ) -> Option<Constant> {
         read_constant(
-            self.facts,
-            self.library,
+            self.callees.facts,
+            self.callees.library,
             func,
             symbol,
             bytes,
@@ -170,13 +193,18 @@ impl Inliner for FromLibrary<'_> {
     }
 
     fn remember(&mut self, func: &Function, profile: Profile) {
-        self.entry = Some(Entry::new(
+        let (calls_out, only_caller) = (self.caller.calls_out, self.only_caller.take());
+        let mut entry = Entry::new(
             func,
             self.isa,
             profile,
-            self.caller.calls_out,
-            self.only_caller.take(),
+            calls_out,
+            only_caller,
             self.options,
-        ));
+        );
+        if let (Ok(body), true) = (&mut entry.body, self.copies_body) {
+            body.func = func.clone();
+        }
+        self.entry = Some(Box::new(entry));
     }
 }

@@ -107,9 +107,10 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
     ) -> Outcome {
-        let mut job = self.job(func);
+        let mut outcome = Outcome::default();
+        let mut job = self.job(func, &mut outcome);
         self.run(&mut job, isa, callees, None);
-        job.outcome
+        outcome
     }
 
     /// As [`Pipeline::prepare`], for one of many functions that are defined one by one. Gives what
@@ -121,16 +122,18 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
         library: &mut Library,
-    ) -> (Outcome, Option<Entry>) {
-        let mut job = self.job(func);
+    ) -> (Outcome, Option<Box<Entry>>) {
+        let mut outcome = Outcome::default();
+        let mut job = self.job(func, &mut outcome);
         library.shrink_to(LIBRARY_CAPACITY);
         library.unfinished.insert(name.clone());
         self.run(&mut job, isa, callees, self.inline.then_some(library));
         library.unfinished.remove(name);
-        (job.outcome, job.entry)
+        let entry = job.entry;
+        (outcome, entry)
     }
 
-    pub(super) fn job<'a>(&mut self, func: &'a mut Function) -> Job<'a> {
+    pub(super) fn job<'a>(&mut self, func: &'a mut Function, outcome: &'a mut Outcome) -> Job<'a> {
         let mut options = self.options.clone();
         if let Some(own) = self.as_defined.get(&func.name) {
             own.restore(&mut options);
@@ -146,7 +149,9 @@ impl Pipeline {
             func,
             options,
             time_passes: self.time_passes,
-            outcome: Outcome::default(),
+            outcome,
+            may_be_dropped: false,
+            rest: None,
             entry: None,
             only_caller: None,
             calls: None,

@@ -13,6 +13,8 @@ use cranelift_codegen::ir::Function;
 pub enum Changed {
     #[default]
     Nothing,
+    /// Slots that nothing touches have given up their space.
+    Space,
     /// Instructions, slots, or block parameters and their arguments. Each reachable block has the
     /// same terminator with the same targets, and is as cold as it was.
     Instructions,
@@ -58,12 +60,25 @@ pub struct Cache {
     frequencies: Cached<Frequencies>,
     uses: Cached<Uses>,
     uses_with_params: Uses,
+    is_uncounted: bool,
     /// How often the function was scanned.
     pub scans: u64,
 }
 
 impl Cache {
-    pub fn invalidate(&mut self, changed: Changed) {
+    /// Forgets the last function.
+    pub fn reset(&mut self) {
+        (self.graph.is_valid, self.uses.is_valid) = (false, false);
+        (self.dominators.is_valid, self.frequencies.is_valid) = (false, false);
+        self.uses.value.reset();
+        self.uses_with_params.reset();
+        self.scans = 0;
+    }
+
+    pub fn invalidate(&mut self, func: &Function, changed: Changed) {
+        if changed == Changed::Space && self.uses.is_valid {
+            self.uses.value.note_released(func);
+        }
         if changed >= Changed::Instructions {
             self.has_old_arguments = true;
             self.uses.is_valid = false;
@@ -101,15 +116,24 @@ impl Cache {
         }
     }
 
-    pub fn scan<'a>(&'a mut self, func: &Function, setting: Setting<'a>) -> Scanned<'a> {
-        self.graph(func);
-        self.scans += u64::from(!self.uses.is_valid);
+    /// The scan, for the remarks. It counts only once a pass asks for it.
+    #[inline]
+    pub fn peek(&mut self, func: &Function, setting: Setting) -> &Uses {
+        if !self.uses.is_valid {
+            self.graph(func);
+            self.is_uncounted = true;
+        }
         let graph = &self.graph.value;
+        (self.uses).get(|uses| uses.compute(func, graph, setting, false))
+    }
+
+    #[inline]
+    pub fn scan<'a>(&'a mut self, func: &Function, setting: Setting<'a>) -> Scanned<'a> {
+        self.peek(func, setting);
+        self.scans += u64::from(core::mem::take(&mut self.is_uncounted));
         Scanned {
-            graph,
-            uses: self
-                .uses
-                .get(|uses| uses.compute(func, graph, setting, false)),
+            graph: &self.graph.value,
+            uses: &self.uses.value,
             options: setting.options,
             target: setting.target,
         }

@@ -57,7 +57,9 @@ impl Dominators {
         }
         for number in (1..self.vertices.len()).rev() {
             let mut least = self.vertices[number].semidominator;
-            for edge in graph.predecessors(self.vertices[number].node) {
+            // The only way to a block is from its parent.
+            let edges = graph.predecessors(self.vertices[number].node);
+            for edge in edges.iter().filter(|_| edges.len() > 1) {
                 least = least.min(self.least_above(self.numbers[edge.node], number as u32));
             }
             (
@@ -173,8 +175,12 @@ impl Frontiers {
         self.lists.resize(graph.len());
         self.pool.clear();
         for join in graph.nodes() {
+            let edges = graph.predecessors(join);
+            if edges.len() < 2 {
+                continue;
+            }
             let stop = tree.parent(join);
-            for edge in graph.predecessors(join) {
+            for edge in edges {
                 let mut node = edge.node;
                 while node != stop && self.of(node).last() != Some(&join) {
                     budget.spend(1)?;

@@ -7,7 +7,8 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::packed_option::PackedOption;
 
-const TRIPS_PER_LOOP: u32 = 8;
+/// A loop is taken to go round 8 times.
+const TRIPS_SHIFT: u32 = 3;
 const DEEPEST_LOOP: u32 = 4;
 const COLD_CHANCE: f32 = 1.0 / 256.0;
 /// Long runs of branches must not make a block look as rare as a cold one.
@@ -42,15 +43,17 @@ impl Frequencies {
         self.estimates.resize(graph.len());
         for node in graph.nodes().rev() {
             let edges = graph.successors(node);
-            self.estimates[node].cold = func.is_effectively_cold(graph.block(node))
+            self.estimates[node].cold = func.layout.is_cold(graph.block(node))
+                || edges.is_empty() && func.is_effectively_cold(graph.block(node))
                 || !edges.is_empty() && edges.iter().all(|edge| self.estimates[edge.node].cold);
-            self.find_loop(graph, node);
+            if graph.is_header(node) {
+                self.find_loop(graph, node);
+            }
         }
-        for node in graph.nodes() {
+        for node in graph.nodes().filter(|_| graph.has_cycles()) {
             let outer = self.estimates[node].header.expand();
-            let is_header = !graph.entries_and_back_edges(node).1.is_empty();
-            self.estimates[node].depth =
-                outer.map_or(0, |header| self.estimates[header].depth) + u32::from(is_header);
+            self.estimates[node].depth = outer.map_or(0, |header| self.estimates[header].depth)
+                + u32::from(graph.is_header(node));
         }
         for node in graph.nodes() {
             self.estimate_chance(graph, dominators, node);
@@ -82,22 +85,30 @@ impl Frequencies {
         let Estimate { cold, depth, .. } = self.estimates[node];
         let (mut chance, mut share) = (1.0, 1.0);
         if node != Node::default() {
-            let limit = self.estimates[dominators.parent(node)];
-            let entries = graph.entries_and_back_edges(node).0.iter();
-            let sum: f32 = entries.map(|e| self.estimates[e.node].edge_chance).sum();
-            let entries = graph.entries_and_back_edges(node).0.iter();
-            share = entries.map(|e| self.estimates[e.node].edge_share).sum();
+            let limit = &self.estimates[dominators.parent(node)];
+            let mut sum = 0.0f32;
+            share = 0.0;
+            for edge in graph.entries_and_back_edges(node).0 {
+                let source = &self.estimates[edge.node];
+                (sum, share) = (sum + source.edge_chance, share + source.edge_share);
+            }
             chance = if cold && !limit.cold {
                 limit.chance.min(COLD_CHANCE)
             } else {
                 sum.clamp(limit.chance.min(LEAST_WARM_CHANCE), limit.chance)
             };
         }
-        let ways = graph.successors(node).iter().filter(|edge| {
-            let next = self.estimates[edge.node];
+        let edges = graph.successors(node);
+        let ways = edges.iter().filter(|edge| {
+            let next = &self.estimates[edge.node];
             next.cold == cold && next.depth >= depth
         });
-        let (ways, share) = (ways.count().max(1) as f32, share.min(chance));
+        let ways = if edges.len() > 1 {
+            ways.count().max(1) as u32
+        } else {
+            1
+        };
+        let (ways, share) = (ways as f32, share.min(chance));
         let estimate = &mut self.estimates[node];
         (estimate.chance, estimate.edge_chance) = (chance, chance / ways);
         (estimate.share, estimate.edge_share) = (share, share / ways);
@@ -111,18 +122,24 @@ impl Frequencies {
     /// The headers of the loops that `node` is in, the innermost first.
     pub fn loops_around(&self, graph: &Graph, node: Node) -> impl Iterator<Item = Node> {
         let outer = |&node: &Node| self.estimates[node].header.expand();
-        let is_header = !graph.entries_and_back_edges(node).1.is_empty();
+        let is_header = graph.is_header(node);
         core::iter::successors(Some(node), outer).skip(usize::from(!is_header))
     }
 
     /// As [`Frequencies::of`], but one of many cases of a table counts as that rare.
     pub fn unrounded(&self, node: Node) -> f32 {
         let Estimate { share, depth, .. } = self.estimates[node];
-        share * TRIPS_PER_LOOP.pow(depth.min(DEEPEST_LOOP)) as f32
+        share * trips(depth)
     }
 
+    #[inline]
     pub fn of(&self, node: Node) -> f32 {
         let Estimate { chance, depth, .. } = self.estimates[node];
-        chance * TRIPS_PER_LOOP.pow(depth.min(DEEPEST_LOOP)) as f32
+        chance * trips(depth)
     }
+}
+
+#[inline]
+fn trips(depth: u32) -> f32 {
+    (1 << (TRIPS_SHIFT * depth.min(DEEPEST_LOOP))) as f32
 }

@@ -6,9 +6,10 @@
 use crate::ir::edges::destinations;
 use crate::ir::range::indices;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::ops::Range;
 use cranelift_codegen::entity::{Keys, PrimaryMap, SecondaryMap, entity_impl};
-use cranelift_codegen::ir::{Block, Function, Inst, Value};
+use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, Value, ValueDef};
 use cranelift_codegen::packed_option::PackedOption;
 
 /// A reachable block, by its place in reverse postorder.
@@ -32,6 +33,17 @@ struct NodeData {
     predecessors: Range<u32>,
     /// How many of those come from earlier nodes.
     entries: u32,
+    /// How many parameters it has, and where the arguments of its edges start.
+    params: u32,
+    first_argument: u32,
+}
+
+/// What the search knows of a block.
+#[derive(Clone, Default)]
+struct Visit {
+    terminator: PackedOption<Inst>,
+    successors: Range<u32>,
+    predecessors: u32,
 }
 
 #[derive(Default)]
@@ -40,126 +52,141 @@ pub struct Graph {
     node_of: SecondaryMap<Block, PackedOption<Node>>,
     successors: Vec<Edge>,
     predecessors: Vec<Edge>,
-    /// The arguments of all edges, and where those of each successor are.
+    /// Target by target, and edge by edge.
     arguments: Vec<PackedOption<Value>>,
-    argument_lists: Vec<Range<u32>>,
     /// The blocks as the search met them, each with the one that it came from.
     preorder: Vec<(Block, Block)>,
     has_cycles: bool,
+    is_unpruned: Cell<bool>,
 
+    visits: SecondaryMap<Block, Visit>,
     targets: Vec<Block>,
-    postorder: Vec<NodeData>,
-    stack: Vec<(NodeData, u32)>,
+    postorder: Vec<Block>,
+    /// Each block on the way, with the successors that are left.
+    stack: Vec<(Block, Range<u32>)>,
 }
 
 impl Graph {
     pub fn compute(&mut self, func: &Function) {
-        self.nodes.clear();
-        self.node_of.clear();
-        self.node_of.resize(func.dfg.num_blocks());
-        self.targets.clear();
-        self.preorder.clear();
         self.search(func);
-        while let Some(data) = self.postorder.pop() {
-            let block = data.block;
-            self.node_of[block] = self.nodes.push(data).into();
-        }
+        self.number(func);
         self.link();
+        self.is_unpruned.set(self.len() < func.dfg.num_blocks());
         self.read_arguments(func);
     }
 
     /// Brings the arguments of the edges up to date. The edges themselves must be as they were.
     pub fn read_arguments(&mut self, func: &Function) {
         self.arguments.clear();
-        self.argument_lists.clear();
-        self.argument_lists.resize(self.successors.len(), 0..0);
         let pool = &func.dfg.value_lists;
-        for data in self.nodes.values() {
-            let calls = destinations(func, data.terminator);
+        for node in self.nodes.keys() {
+            let data = &mut self.nodes[node];
             debug_assert_eq!(func.layout.last_inst(data.block), Some(data.terminator));
-            debug_assert_eq!(calls.len(), data.successors.len());
-            for (index, call) in indices(&data.successors).zip(calls) {
-                debug_assert!(call.block(pool) == self.targets[index]);
-                if call.len(pool) == 0 {
-                    continue;
+            data.params = func.dfg.blocks[data.block].params(pool).len() as u32;
+            if data.params == 0 {
+                continue;
+            }
+            data.first_argument = self.arguments.len() as u32;
+            for edge in &self.predecessors[indices(&data.predecessors)] {
+                let branch = self.nodes[edge.node].terminator;
+                let call = destinations(func, branch)[edge.position as usize];
+                debug_assert!(call.block(pool) == self.nodes[node].block);
+                debug_assert_eq!(call.len(pool), self.nodes[node].params as usize);
+                for arg in call.args(pool) {
+                    self.arguments.push(arg.as_value().into());
                 }
-                let start = self.arguments.len() as u32;
-                let args = call.args(pool);
-                self.arguments
-                    .extend(args.map(|arg| PackedOption::from(arg.as_value())));
-                self.argument_lists[index] = start..self.arguments.len() as u32;
             }
         }
     }
 
     fn search(&mut self, func: &Function) {
-        if let Some(entry) = func.layout.entry_block() {
-            self.enter(func, entry);
-        }
+        self.visits.clear();
+        self.visits.resize(func.dfg.num_blocks());
+        self.targets.clear();
+        self.preorder.clear();
+        self.postorder.clear();
+        let Some(mut block) = func.layout.entry_block() else {
+            return;
+        };
+        let mut left = self.enter(func, block, block);
         // Successors are taken last first, so that the first one comes first in the order.
-        while let Some((data, next)) = self.stack.last_mut() {
-            if *next == data.successors.start {
-                self.postorder
-                    .extend(self.stack.pop().map(|(data, _)| data));
+        loop {
+            if let Some(next) = left.next_back() {
+                let target = self.targets[next as usize];
+                let visit = &mut self.visits[target];
+                visit.predecessors += 1;
+                if visit.terminator.is_none() {
+                    self.stack.push((block, left));
+                    (left, block) = (self.enter(func, target, block), target);
+                }
                 continue;
             }
-            *next -= 1;
-            let target = self.targets[*next as usize];
-            if self.node_of[target].is_none() {
-                self.enter(func, target);
-            }
+            self.postorder.push(block);
+            let Some(parent) = self.stack.pop() else {
+                return;
+            };
+            (block, left) = parent;
         }
     }
 
-    fn enter(&mut self, func: &Function, block: Block) {
-        // Any node marks the block as seen; the real one follows once the order is known.
-        self.node_of[block] = Node::default().into();
+    /// Gives the places of the block's successors.
+    #[inline(always)]
+    fn enter(&mut self, func: &Function, block: Block, parent: Block) -> Range<u32> {
         let terminator = func.layout.last_inst(block).expect("blocks are not empty");
         let start = self.targets.len() as u32;
-        let calls = destinations(func, terminator).iter();
-        self.targets
-            .extend(calls.map(|call| call.block(&func.dfg.value_lists)));
-        let parent = self.stack.last().map_or(block, |(data, _)| data.block);
+        for call in destinations(func, terminator) {
+            self.targets.push(call.block(&func.dfg.value_lists));
+        }
         self.preorder.push((block, parent));
-        let end = self.targets.len() as u32;
-        let data = NodeData {
-            block,
-            terminator,
-            successors: start..end,
-            predecessors: 0..0,
-            entries: 0,
-        };
-        self.stack.push((data, end));
+        let visit = &mut self.visits[block];
+        visit.terminator = terminator.into();
+        visit.successors = start..self.targets.len() as u32;
+        visit.successors.clone()
+    }
+
+    /// Makes the nodes, each with room for its predecessors.
+    fn number(&mut self, func: &Function) {
+        self.nodes.clear();
+        self.node_of.clear();
+        self.node_of.resize(func.dfg.num_blocks());
+        let mut start = 0;
+        for &block in self.postorder.iter().rev() {
+            let visit = &self.visits[block];
+            let node = self.nodes.push(NodeData {
+                block,
+                terminator: visit.terminator.unwrap(),
+                successors: visit.successors.clone(),
+                predecessors: start..start,
+                entries: 0,
+                params: 0,
+                first_argument: 0,
+            });
+            self.node_of[block] = node.into();
+            start += visit.predecessors;
+        }
     }
 
     /// Sorts the edges by target. The edges into a node end up in order of their source.
     fn link(&mut self) {
-        self.successors.clear();
-        for &target in &self.targets {
-            let node = self.node_of[target].unwrap();
-            self.nodes[node].predecessors.end += 1;
-            self.successors.push(Edge { node, position: 0 });
-        }
-        let mut start = 0;
-        for data in self.nodes.values_mut() {
-            let count = data.predecessors.end;
-            data.predecessors = start..start;
-            start += count;
-        }
-        self.predecessors.clear();
-        self.predecessors.resize(start as usize, Edge::default());
-        self.has_cycles = false;
+        self.successors.resize(self.targets.len(), Edge::default());
+        self.predecessors
+            .resize(self.targets.len(), Edge::default());
+        let mut has_cycles = false;
         for node in self.nodes.keys() {
-            let edges = &mut self.successors[indices(&self.nodes[node].successors)];
-            for (position, edge) in (0..).zip(edges) {
-                self.nodes[edge.node].entries += u32::from(node < edge.node);
-                let list = &mut self.nodes[edge.node].predecessors;
-                edge.position = list.end - list.start;
-                self.predecessors[list.end as usize] = Edge { node, position };
-                list.end += 1;
-                self.has_cycles |= edge.node <= node;
+            for (position, index) in (0..).zip(indices(&self.nodes[node].successors)) {
+                let target = self.node_of[self.targets[index]].unwrap();
+                let data = &mut self.nodes[target];
+                data.entries += u32::from(node < target);
+                has_cycles |= target <= node;
+                self.successors[index] = Edge {
+                    node: target,
+                    position: data.predecessors.end - data.predecessors.start,
+                };
+                self.predecessors[data.predecessors.end as usize] = Edge { node, position };
+                data.predecessors.end += 1;
             }
         }
+        self.has_cycles = has_cycles;
     }
 
     #[inline]
@@ -220,15 +247,57 @@ impl Graph {
         edges.split_at(self.nodes[node].entries as usize)
     }
 
+    /// Whether a back edge leads to it.
+    #[inline]
+    pub fn is_header(&self, node: Node) -> bool {
+        let data = &self.nodes[node];
+        data.predecessors.start + data.entries < data.predecessors.end
+    }
+
+    /// Tells, once for each graph, that its unreachable blocks are yet to be removed.
+    pub fn take_unpruned(&self) -> bool {
+        self.is_unpruned.take()
+    }
+
+    /// Whether the block had parameters when the graph was computed.
+    #[inline]
+    pub fn has_params(&self, node: Node) -> bool {
+        self.nodes[node].params > 0
+    }
+
     /// What an incoming edge passed when the graph was computed; `None` for a result of `try_call`.
     #[inline]
     pub fn arguments(&self, edge: Edge) -> &[PackedOption<Value>] {
-        let index = (self.nodes[edge.node].successors.start + edge.position) as usize;
-        &self.arguments[indices(&self.argument_lists[index])]
+        let index = self.nodes[edge.node].successors.start + edge.position;
+        self.passed(self.successors[index as usize])
+    }
+
+    /// The same for an outgoing edge.
+    #[inline]
+    pub fn passed(&self, edge: Edge) -> &[PackedOption<Value>] {
+        let data = &self.nodes[edge.node];
+        if data.params == 0 {
+            return &[];
+        }
+        let start = data.first_argument as usize + edge.position as usize * data.params as usize;
+        &self.arguments[start..][..data.params as usize]
     }
 
     #[inline]
     pub fn argument(&self, edge: Edge, param: usize) -> Option<Value> {
         self.arguments(edge).get(param)?.expand()
+    }
+
+    /// Lists what `value` is computed from: the operands of its instruction, or its arguments.
+    #[inline]
+    pub fn push_sources(&self, dfg: &DataFlowGraph, value: Value, list: &mut Vec<Value>) {
+        match dfg.value_def(value) {
+            ValueDef::Result(inst, _) => list.extend(dfg.inst_args(inst).iter().copied()),
+            ValueDef::Param(block, index) => {
+                let edges = self.predecessors(self.node(block).unwrap_or_default());
+                list.extend(edges.iter().filter_map(|&edge| self.argument(edge, index)));
+            }
+            ValueDef::Union(..) => {}
+        }
     }
 }

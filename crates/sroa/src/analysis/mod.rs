@@ -1,5 +1,6 @@
 //! Read-only facts about one function.
 
+pub mod answers;
 pub mod budget;
 pub mod cache;
 pub mod components;
@@ -9,6 +10,7 @@ pub mod frequency;
 pub mod graph;
 pub mod indices;
 pub mod lives;
+pub mod returns_twice;
 pub mod survey;
 pub mod termination;
 pub mod touches;

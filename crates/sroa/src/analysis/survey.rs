@@ -1,25 +1,31 @@
 //! What an inliner needs to know of a function, from the same scan that the pass uses.
 
 use super::cache::{Cache, Flow};
+use super::graph::Node;
 use super::termination::endless_loops;
 use super::touches::Touches;
-use super::uses::access::{Cause, Kind};
+use super::uses::access::{Cause, Kind, SlotUse};
 use super::uses::callee::CallTarget;
 use super::uses::fact::Fact;
 use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
 use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
+use crate::ir::constant::evaluate;
 use crate::ir::edges::names_blocks;
 use crate::ir::memory::all_flags;
 use crate::ir::range::widen;
+use crate::ir::walk::insts;
 use crate::version::has_stack_limit;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, Opcode, StackSlot};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{ArgumentPurpose, Block, Function, Inst, Opcode, StackSlot, Value};
 
 /// An escape that is rarer than this leaves a slot in registers where it matters.
 const RARE: f32 = 1.0 / 32.0;
+
+/// How many instructions are looked through for a constant argument, where there is no scan.
+const DEPTH: u32 = 2;
 
 /// A function as a callee.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +38,8 @@ pub struct Profile {
     /// For each parameter, the accesses that vanish if it points into a slot that is promoted.
     /// A use that defeats promotion cancels them.
     pub promotable_accesses: Vec<u32>,
+    /// Its reachable blocks, in reverse postorder.
+    pub blocks: Vec<Block>,
     /// It has an access out of bounds, which may count on the layout of its frame.
     pub overruns: bool,
     /// It makes a call that may return twice.
@@ -42,7 +50,7 @@ pub struct Profile {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CallSites {
-    /// Its reachable calls, other than those of the C library's memory functions.
+    /// Its reachable calls. Those of the C library's memory functions may be missing.
     pub calls: Vec<CallSite>,
     /// It names a block, which must then stay whole, or switches stacks, which Cranelift's inliner
     /// takes for a call that it does not know.
@@ -84,16 +92,26 @@ pub enum Argument {
 
 impl Profile {
     /// What the inliner must know in any case. Every parameter counts as captured.
-    pub(crate) fn without_summary(func: &Function, cache: &mut Cache, setting: Setting) -> Self {
+    pub(crate) fn without_summary(
+        func: &Function,
+        cache: &mut Cache,
+        setting: Setting,
+        returns_twice: bool,
+    ) -> Self {
         let summary = Summary::default();
         Self {
             summary,
             effects: Effects::default(),
-            ..Self::of(func, cache, setting)
+            ..Self::of(func, cache, setting, returns_twice)
         }
     }
 
-    pub(crate) fn of(func: &Function, cache: &mut Cache, setting: Setting) -> Self {
+    pub(crate) fn of(
+        func: &Function,
+        cache: &mut Cache,
+        setting: Setting,
+        returns_twice: bool,
+    ) -> Self {
         let Some(entry) = func.layout.entry_block() else {
             return Self::default();
         };
@@ -138,7 +156,6 @@ impl Profile {
             accesses[param] = accesses[param].zip(words).map(|(sum, words)| sum + words);
         }
 
-        let returns_twice = uses.calls.returns_twice.is_some();
         // The prologue reads the limit through this one, with no instruction to show it.
         let limit_base = func
             .special_param(ArgumentPurpose::VMContext)
@@ -172,6 +189,7 @@ impl Profile {
                 .into_iter()
                 .map(Option::unwrap_or_default)
                 .collect(),
+            blocks: graph.nodes().map(|node| graph.block(node)).collect(),
             overruns: uses.overrun.is_some(),
             returns_twice,
         }
@@ -180,63 +198,98 @@ impl Profile {
 
 impl CallSites {
     pub(crate) fn of(func: &Function, cache: &mut Cache, setting: Setting) -> Self {
-        let (
-            Scanned {
-                graph,
-                uses,
-                options,
-                ..
-            },
-            Flow { frequencies, .. },
-        ) = cache.all(func, setting);
-
-        let mut stuck = EntitySet::new();
-        let mut lends = alloc::vec![0; uses.slots.len()];
-        for node in graph.nodes() {
-            for access in &uses.accesses[uses.in_node(node)] {
-                let Some(slot) = access.slot.expand() else {
-                    continue;
-                };
-                match access.kind {
-                    Kind::LendRead | Kind::LendWrite if access.cause == Cause::Call => {
-                        lends[slot.index()] += 1;
+        let mut sites = CallSites {
+            has_readonly_loads: all_flags(&func.dfg).any(|flags| flags.readonly()),
+            is_rigid: names_blocks(func),
+            ..Self::default()
+        };
+        if func.sized_stack_slots.values().any(|data| data.size > 0) {
+            let (scanned, flow) = cache.all(func, setting);
+            let (uses, slots) = (scanned.uses, promotable_slots(scanned, flow));
+            let argument = |arg| match uses.fact(func, arg) {
+                Fact::Const(bits) => Argument::Const(bits),
+                Fact::Exact(slot, _) => slots[slot.index()],
+                _ => Argument::Other,
+            };
+            for &(node, call) in &uses.calls.unknown {
+                sites.add(func, flow, setting, (node, call), argument);
+            }
+            let is_switch = |&inst: &Inst| func.dfg.insts[inst].opcode() == Opcode::StackSwitch;
+            sites.is_rigid |= uses.others().iter().any(is_switch);
+            return sites;
+        }
+        // With no slots, no scan is needed.
+        let flow = cache.flow(func);
+        let argument =
+            |arg| evaluate(&func.dfg, arg, DEPTH).map_or(Argument::Other, Argument::Const);
+        for node in flow.graph.nodes() {
+            for inst in insts(func, flow.graph.block(node)) {
+                match func.dfg.insts[inst].opcode() {
+                    Opcode::StackSwitch => sites.is_rigid = true,
+                    opcode if opcode.is_call() => {
+                        sites.add(func, flow, setting, (node, inst), argument)
                     }
-                    Kind::LendRead | Kind::LendWrite => stuck.extend([slot]),
-                    Kind::Escape if frequencies.of(node) >= RARE => stuck.extend([slot]),
                     _ => {}
                 }
             }
         }
-        let argument = |&arg: &_| match uses.fact(func, arg) {
-            Fact::Const(bits) => Argument::Const(bits),
-            Fact::Exact(slot, _)
-                if !stuck.contains(slot)
-                    && uses.slots[slot].size <= options.max_slot_size
-                    && options.keeps(slot, &uses.slots[slot]).is_none() =>
-            {
-                let lends = lends[slot.index()];
-                Argument::Promotable {
-                    accesses: (uses.slots[slot].mentions - lends) / lends.max(1),
-                }
-            }
-            _ => Argument::Other,
+        sites
+    }
+
+    fn add(
+        &mut self,
+        func: &Function,
+        flow: Flow,
+        setting: Setting,
+        (node, inst): (Node, Inst),
+        argument: impl Fn(Value) -> Argument,
+    ) {
+        let constant = |value| match argument(value) {
+            Argument::Const(bits) => Some(bits),
+            _ => None,
         };
-        let calls = uses.calls.unknown.iter().map(|&(node, inst)| CallSite {
+        self.calls.push(CallSite {
             inst,
-            frequency: frequencies.of(node),
-            may_call_back: func.dfg.insts[graph.terminator(node)].opcode() != Opcode::Trap
-                && !CallTarget::of(func, inst, |value| uses.fact(func, value).constant())
-                    .is_some_and(|target| target.is_leaf(func, setting)),
-            args: func.dfg.inst_args(inst).iter().map(argument).collect(),
+            frequency: flow.frequencies.of(node),
+            may_call_back: func.dfg.insts[flow.graph.terminator(node)].opcode() != Opcode::Trap
+                && !CallTarget::of(func, inst, constant)
+                    .is_some_and(|it| it.is_leaf(func, setting)),
+            args: func
+                .dfg
+                .inst_args(inst)
+                .iter()
+                .map(|&arg| argument(arg))
+                .collect(),
         });
-        let is_switch = |&inst: &Inst| func.dfg.insts[inst].opcode() == Opcode::StackSwitch;
-        CallSites {
-            calls: calls.collect(),
-            has_readonly_loads: all_flags(&func.dfg).any(|flags| flags.readonly()),
-            is_rigid: names_blocks(func) || uses.others().iter().any(is_switch),
-            returns_twice: uses.calls.returns_twice.is_some(),
+    }
+}
+
+/// What a fixed address in each slot is as an argument.
+fn promotable_slots(Scanned { uses, options, .. }: Scanned, flow: Flow) -> Vec<Argument> {
+    // How often each is lent to a call, unless something else keeps it in memory.
+    let mut lends = alloc::vec![Some(0); uses.slots.len()];
+    for access in &uses.accesses {
+        let Some(lends) = access.slot.expand().map(|slot| &mut lends[slot.index()]) else {
+            continue;
+        };
+        match access.kind {
+            Kind::LendRead | Kind::LendWrite => {
+                *lends = lends
+                    .filter(|_| access.cause == Cause::Call)
+                    .map(|it| it + 1);
+            }
+            Kind::Escape if flow.frequencies.of(access.node) >= RARE => *lends = None,
+            _ => {}
         }
     }
+    let argument = |((slot, own), lends): ((_, &SlotUse), Option<u32>)| match lends {
+        Some(lends) if own.size <= options.max_slot_size && options.keeps(slot, own).is_none() => {
+            let accesses = (own.mentions - lends) / lends.max(1);
+            Argument::Promotable { accesses }
+        }
+        _ => Argument::Other,
+    };
+    uses.slots.iter().zip(lends).map(argument).collect()
 }
 
 /// Bytes of a followed parameter's slot as offsets from the parameter. Its ends stand for no end.

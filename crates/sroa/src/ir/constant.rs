@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    DataFlowGraph, FuncRef, GlobalValue, Inst, InstructionData, Opcode, Type, Value,
+    DataFlowGraph, FuncRef, GlobalValue, Inst, InstructionData, Opcode, Type, Value, types,
 };
 
 /// What some read-only data holds.
@@ -17,15 +17,32 @@ pub enum Constant {
     Function(FuncRef),
 }
 
+/// The bits of an `i64` that `ty` does not have.
+#[inline]
+fn spare_bits(ty: Type) -> u32 {
+    match ty {
+        // `Type::bits` takes several times as long.
+        types::I64 => 0,
+        types::I32 => 32,
+        types::I8 => 56,
+        _ => 64 - ty.bits().min(64),
+    }
+}
+
 #[inline]
 pub fn sign_extend(bits: i64, ty: Type) -> i64 {
-    let spare = 64 - ty.bits().min(64);
-    (bits << spare) >> spare
+    (bits << spare_bits(ty)) >> spare_bits(ty)
 }
 
 #[inline]
 pub fn zero_extend(bits: i64, ty: Type) -> u64 {
-    bits as u64 & (u64::MAX >> (64 - ty.bits().min(64)))
+    bits as u64 & (u64::MAX >> spare_bits(ty))
+}
+
+/// Whether `ty` is an integer of at most 64 bits.
+#[inline]
+pub fn is_small_int(ty: Type) -> bool {
+    matches!(ty, types::I8 | types::I16 | types::I32 | types::I64)
 }
 
 /// The result, of type `to`, of an operation on a constant of type `from`.
@@ -85,22 +102,23 @@ pub fn compare(cond: IntCC, x: i64, y: i64) -> bool {
 }
 
 /// The one result of `inst`, if it follows from the operands that are `known`.
+#[inline]
 pub fn fold_inst(
     dfg: &DataFlowGraph,
     inst: Inst,
     known: impl Fn(Value) -> Option<i64>,
 ) -> Option<i64> {
-    let &[result] = dfg.inst_results(inst) else {
-        return None;
+    let ty = || match *dfg.inst_results(inst) {
+        [result] => Some(dfg.value_type(result)),
+        _ => None,
     };
-    let ty = dfg.value_type(result);
     match dfg.insts[inst] {
         InstructionData::UnaryImm {
             opcode: Opcode::Iconst,
             imm,
-        } => Some(sign_extend(imm.bits(), ty)),
+        } => Some(sign_extend(imm.bits(), ty()?)),
         InstructionData::Unary { opcode, arg } => {
-            fold_unary(opcode, known(arg)?, dfg.value_type(arg), ty)
+            fold_unary(opcode, known(arg)?, dfg.value_type(arg), ty()?)
         }
         InstructionData::Binary { opcode, args } => {
             let y = known(args[1])?;

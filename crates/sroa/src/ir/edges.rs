@@ -1,11 +1,29 @@
 //! The edges of a branch.
 
-use cranelift_codegen::ir::{BlockCall, Function, Inst, InstructionData};
+use cranelift_codegen::ir::{
+    BlockCall, DataFlowGraph, ExceptionTable, ExceptionTableItem, Function, Inst, InstructionData,
+    Value,
+};
 
 #[inline]
 pub fn destinations(func: &Function, inst: Inst) -> &[BlockCall] {
     let dfg = &func.dfg;
-    dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    match &dfg.insts[inst] {
+        // The common ones take no call.
+        InstructionData::Jump { destination, .. } => core::slice::from_ref(destination),
+        InstructionData::Brif { blocks, .. } => blocks,
+        data => data.branch_destination(&dfg.jump_tables, &dfg.exception_tables),
+    }
+}
+
+/// The values under which a `try_call` looks up its handlers.
+pub fn contexts(dfg: &DataFlowGraph, table: ExceptionTable) -> impl Iterator<Item = Value> {
+    dfg.exception_tables[table]
+        .items()
+        .filter_map(|item| match item {
+            ExceptionTableItem::Context(value) => Some(value),
+            _ => None,
+        })
 }
 
 /// Gives `branch` tables and lists of arguments that no other branch uses.

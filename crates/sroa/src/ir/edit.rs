@@ -2,7 +2,7 @@
 
 use super::labels::transfer_labels;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Value};
 
 /// Makes the one result of `inst` stand for `value`.
 pub fn replace_result(func: &mut Function, inst: Inst, value: Value) {
@@ -16,6 +16,35 @@ pub fn alias(func: &mut Function, detached: Value, value: Value) {
     func.dfg.change_to_alias(detached, value);
     if func.dfg.values_labels.is_some() {
         transfer_labels(func, detached);
+    }
+}
+
+/// Makes the operands of `inst` name no alias, and shows each to `visit`. That leaves out the
+/// arguments of its edges.
+#[inline(always)]
+pub fn resolve_operands(dfg: &mut DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {
+    use InstructionData as Data;
+    let mut resolve = |dfg: &mut DataFlowGraph, index: usize, mut arg: Value| {
+        if dfg.value_is_alias(arg) {
+            arg = dfg.resolve_aliases(arg);
+            dfg.inst_args_mut(inst)[index] = arg;
+        }
+        visit(arg);
+    };
+    match dfg.insts[inst] {
+        Data::Unary { arg, .. } | Data::Load { arg, .. } | Data::Brif { arg, .. } => {
+            resolve(dfg, 0, arg)
+        }
+        Data::Binary { args, .. } | Data::IntCompare { args, .. } | Data::Store { args, .. } => {
+            resolve(dfg, 0, args[0]);
+            resolve(dfg, 1, args[1]);
+        }
+        Data::UnaryImm { .. } | Data::StackAddr { .. } | Data::Jump { .. } => {}
+        _ => {
+            for index in 0..dfg.inst_args(inst).len() {
+                resolve(dfg, index, dfg.inst_args(inst)[index]);
+            }
+        }
     }
 }
 

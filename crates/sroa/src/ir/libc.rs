@@ -2,6 +2,7 @@
 
 use crate::callees::{Callee, Callees};
 use alloc::string::{String, ToString};
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExternalName, FuncRef, Function, GlobalValueData, Inst, InstructionData,
     LibCall, Signature, Type, types,
@@ -182,12 +183,12 @@ pub fn exposes_returns_twice(func: &Function, callees: &dyn Callees) -> bool {
             .iter()
             .any(|&pointer| classify(func, callee, pointer, callees) == Known::ReturnsTwice)
     };
-    let takes_address = |inst: Inst| matches!(func.dfg.insts[inst], InstructionData::FuncAddr { func_ref, .. } if is_suspect(func_ref));
-    let mut insts = func
-        .layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block));
+    let takes_address = |inst: Inst| {
+        matches!(func.dfg.insts[inst], InstructionData::FuncAddr { func_ref, .. }
+            if func.layout.inst_block(inst).is_some() && is_suspect(func_ref))
+    };
+    let mut insts = (0..func.dfg.num_insts()).map(Inst::new);
     callees.may_expose_returns_twice()
         || func.global_values.values().any(is_symbol)
-        || func.dfg.ext_funcs.keys().any(is_suspect) && insts.any(takes_address)
+        || !func.dfg.ext_funcs.is_empty() && insts.any(takes_address)
 }

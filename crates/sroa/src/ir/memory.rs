@@ -72,10 +72,15 @@ pub fn plain_flags() -> MemFlagsData {
 /// Whether an instruction does more than compute its results from its operands.
 #[inline]
 pub fn has_effects(opcode: Opcode) -> bool {
-    opcode.is_call()
+    use Opcode::*;
+    // The commonest take one test.
+    !matches!(
+        opcode,
+        Iadd | Isub | Imul | Icmp | Band | Bor | Uextend | Sextend | Ireduce
+    ) && (opcode.is_call()
         || opcode.is_terminator()
         || opcode.can_load()
         || opcode.can_store()
         || opcode.can_trap()
-        || opcode.other_side_effects()
+        || opcode.other_side_effects())
 }

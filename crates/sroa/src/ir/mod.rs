@@ -15,3 +15,4 @@ pub mod range;
 pub mod ranges;
 pub mod target;
 pub mod trace;
+pub mod walk;

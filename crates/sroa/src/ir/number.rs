@@ -1,7 +1,7 @@
 //! Integers as a base plus a constant, which tells how two of them compare and whether two
 //! accesses overlap.
 
-use super::constant::{compare, fold_binary, fold_inst, sign_extend};
+use super::constant::{compare, fold_binary, fold_inst, is_small_int, sign_extend};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, StackSlot, Type, Value};
 
@@ -78,8 +78,7 @@ impl Number {
             }
             InstructionData::Binary { opcode, args } => {
                 let ty = dfg.value_type(args[0]);
-                (ty.is_int() && ty.bits() <= 64 && dfg.inst_results(inst).len() == 1)
-                    .then_some(())?;
+                (is_small_int(ty) && dfg.inst_results(inst).len() == 1).then_some(())?;
                 Self::binary(opcode, known(args[0]), known(args[1]), ty)
             }
             InstructionData::IntCompare { cond, args, .. } if dfg.value_type(args[0]).is_int() => {

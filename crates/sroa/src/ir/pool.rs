@@ -4,7 +4,8 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::ir::{ConstantPool, Function, InstructionData};
 
-/// The pool gives a new constant its own length for a number, which a parsed function may use.
+/// Makes it safe to add constants. The pool gives a new one its own length for a number, which a
+/// parsed function may use.
 pub fn number_constants_densely(func: &mut Function) {
     let pool = &func.dfg.constants;
     if pool.iter().all(|(handle, _)| handle.index() < pool.len()) {

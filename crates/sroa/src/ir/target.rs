@@ -88,6 +88,12 @@ impl Target {
         (usize::from(!ty.is_int()), registers)
     }
 
+    /// The frame that a value of `ty` takes if it is spilled.
+    pub fn spill_bytes(self, ty: Type) -> u64 {
+        let (bank, registers) = self.bank_of(ty);
+        u64::from(registers * self.banks[bank].spill_bytes)
+    }
+
     /// Whether a `bitcast` may change the lane count. Most backends ignore its byte order.
     pub fn can_reshape(self, order: Endianness) -> bool {
         self.order == Endianness::Little && order == Endianness::Little

@@ -16,7 +16,7 @@ use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::alias;
 use crate::slots::context::Context;
 use crate::slots::edges::EdgeEditor;
-use cranelift_codegen::ir::{Function, InstructionData, Opcode};
+use cranelift_codegen::ir::{BlockCall, Function, InstructionData, Opcode};
 use smallvec::SmallVec;
 
 pub fn merge_blocks(cx: &mut Context) -> Changed {
@@ -81,11 +81,14 @@ fn bypass(func: &mut Function, graph: &Graph, edges: &mut EdgeEditor, node: Node
     // Cranelift hoists into the block before a loop, and a rare way must keep its mark.
     let has_purpose = graph
         .node(target)
-        .is_none_or(|next| next > node && !graph.entries_and_back_edges(next).1.is_empty())
+        .is_none_or(|next| next > node && graph.is_header(next))
         || func.layout.is_cold(block) && !func.layout.is_cold(target);
+    let branch = graph.terminator(edge.node);
+    let is_taken = |call: &BlockCall| call.block(&func.dfg.value_lists) == target;
     if has_purpose
         || func.dfg.num_block_params(block) > 0
-        || func.dfg.insts[graph.terminator(edge.node)].opcode() != Opcode::Brif
+        || func.dfg.insts[branch].opcode() != Opcode::Brif
+        || destinations(func, branch).iter().any(is_taken)
     {
         return false;
     }

@@ -9,13 +9,15 @@ use crate::ir::edit::copy_srcloc;
 use crate::ir::life::ended_slot;
 use crate::ir::memory::{has_effects, plain_flags};
 use crate::ir::target::Target;
+use crate::ir::walk::resolved;
 use crate::options::Options;
 use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
-    Block, Function, Inst, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Value, ValueDef,
+    Block, Function, Inst, InstBuilder, InstructionData, StackSlot, StackSlotData, StackSlotKind,
+    Value, ValueDef,
 };
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
@@ -88,15 +90,26 @@ impl Duplicator {
 
         for node in graph.nodes() {
             let region = self.regions[node].expand();
+            let passes_values =
+                (graph.successors(node).iter()).any(|edge| graph.has_params(edge.node));
             let mut next = func.layout.first_inst(graph.block(node));
             while let Some(inst) = next {
                 next = func.layout.next_inst(inst);
                 let is_foreign = |value| {
-                    self.homes[func.dfg.resolve_aliases(value)]
+                    self.homes[resolved(&func.dfg, value)]
                         .expand()
                         .is_some_and(|home| Some(home) != region)
                 };
-                if func.dfg.inst_values(inst).any(is_foreign) {
+                let has_foreign = match func.dfg.insts[inst] {
+                    InstructionData::UnaryImm { .. } | InstructionData::StackAddr { .. } => false,
+                    ref data
+                        if !passes_values && data.exception_table().is_none() || next.is_some() =>
+                    {
+                        func.dfg.inst_args(inst).iter().copied().any(is_foreign)
+                    }
+                    _ => func.dfg.inst_values(inst).any(is_foreign),
+                };
+                if has_foreign {
                     if next.is_none() {
                         edges.own(func, graph, node);
                     }
@@ -195,7 +208,7 @@ impl Duplicator {
     }
 
     pub fn new_name(&self, func: &Function, value: Value) -> Value {
-        self.renamed[func.dfg.resolve_aliases(value)]
+        self.renamed[resolved(&func.dfg, value)]
             .expand()
             .unwrap_or(value)
     }

@@ -60,10 +60,7 @@ impl Threader {
         self.threads.clear();
         self.steps.clear();
         let mut budget = Budget::new(func);
-        for node in graph
-            .nodes()
-            .filter(|&node| func.dfg.num_block_params(graph.block(node)) > 0)
-        {
+        for node in graph.nodes().filter(|&node| graph.has_params(node)) {
             for &edge in graph
                 .predecessors(node)
                 .iter()
@@ -122,11 +119,7 @@ impl Threader {
             let node = graph.successors(edge.node)[edge.position as usize].node;
             let (block, branch) = (graph.block(node), graph.terminator(node));
             // Copying the header of a loop would give the loop a second entry.
-            graph
-                .entries_and_back_edges(node)
-                .1
-                .is_empty()
-                .then_some(())?;
+            (!graph.is_header(node)).then_some(())?;
             visited += dfg.num_block_params(block);
             (visited <= MAX_VISITED && dfg.block_params(block).iter().all(fits)).then_some(())?;
             for (index, &param) in dfg.block_params(block).iter().enumerate() {

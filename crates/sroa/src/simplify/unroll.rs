@@ -25,6 +25,7 @@ use crate::ir::constant::taken_edge;
 use crate::ir::libc::is_watched;
 use crate::ir::number::{Number, Term};
 use crate::ir::target::Target;
+use crate::ir::walk::{insts, resolved};
 use crate::report::Transform;
 use crate::slots::context::Context;
 use alloc::vec::Vec;
@@ -196,7 +197,7 @@ impl Unroller {
     }
 
     fn number(&self, func: &Function, target: Target, value: Value) -> Number {
-        let value = func.dfg.resolve_aliases(value);
+        let value = resolved(&func.dfg, value);
         self.numbers[value].unwrap_or_else(|| Number::trace(func, target.pointer, value, DEPTH))
     }
 
@@ -228,7 +229,7 @@ impl Unroller {
                     continue;
                 }
                 let branch = graph.terminator(node);
-                for inst in func.layout.block_insts(graph.block(node)) {
+                for inst in insts(func, graph.block(node)) {
                     self.step(func, target, inst, &mut size)?;
                 }
                 let known = |value| match (
@@ -253,7 +254,9 @@ impl Unroller {
             if self.taken.is_empty() {
                 return Some((visits, size));
             }
-            has_tested.then_some(())?;
+            // A loop that indexes a slot does so on its first trip.
+            (has_tested && (size.indexes_slot || self.is_eager && size.left <= MAX_LEFT))
+                .then_some(())?;
         }
         None
     }

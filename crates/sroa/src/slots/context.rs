@@ -2,6 +2,7 @@
 
 use super::edges::EdgeEditor;
 use super::remarks::Remarks;
+use super::savings::Savings;
 use crate::analysis::cache::Cache;
 use crate::analysis::uses::table::Setting;
 use crate::pass::Pass;
@@ -18,9 +19,24 @@ pub struct Context<'a> {
     pub cache: &'a mut Cache,
     pub edges: &'a mut EdgeEditor,
     pub limit: Limit,
+    pub savings: Savings,
     /// The report and the remarks only observe: no pass decides anything by them.
     pub report: Report,
     pub remarks: &'a mut Remarks,
+}
+
+impl Context<'_> {
+    /// Whether any slot is left that has a size or an alignment.
+    pub fn has_slots(&self) -> bool {
+        (self.func.sized_stack_slots.values()).any(|data| data.size > 0 || data.align_shift > 0)
+    }
+
+    /// Whether some slot is to keep even its idle loads.
+    pub fn keeps_loads(&self) -> bool {
+        let options = self.setting.options;
+        (self.func.sized_stack_slots.iter())
+            .any(|(slot, data)| data.key.is_some() || options.pins(slot).is_some())
+    }
 }
 
 /// Counts changes against [`Options::change_limit`](crate::Options::change_limit).

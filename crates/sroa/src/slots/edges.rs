@@ -4,7 +4,7 @@ use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::edges::{destinations, unshare};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{BlockArg, BlockCall, Function, InstBuilder, ValueListPool};
+use cranelift_codegen::ir::{BlockArg, BlockCall, Function, InstBuilder, Value, ValueListPool};
 use smallvec::SmallVec;
 
 /// Edits edges, which a frontend may have shared between branches or table entries.
@@ -17,7 +17,7 @@ impl EdgeEditor {
     /// Removes the unreachable blocks, whose edges the graph does not list.
     pub fn begin(&mut self, func: &mut Function, graph: &Graph) {
         self.unshared.clear();
-        if graph.len() == func.dfg.num_blocks() {
+        if !graph.take_unpruned() {
             return;
         }
         let mut next = func.layout.entry_block();
@@ -50,6 +50,39 @@ impl EdgeEditor {
         let calls = dfg.insts[branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
         change(&mut calls[edge.position as usize], &mut dfg.value_lists);
+    }
+
+    /// Removes all other parameters, but for the function's own, along with their arguments. Tells
+    /// whether there were any. It skips the blocks that had no parameter in `graph`.
+    pub fn retain_params(
+        &mut self,
+        func: &mut Function,
+        graph: &Graph,
+        is_live: impl Fn(Value) -> bool,
+    ) -> bool {
+        let mut has_removed = false;
+        for node in graph.nodes().skip(1).filter(|&node| graph.has_params(node)) {
+            let block = graph.block(node);
+            if (func.dfg.block_params(block).iter()).all(|&param| is_live(param)) {
+                continue;
+            }
+            has_removed = true;
+            let params = SmallVec::<[Value; 8]>::from_slice(func.dfg.block_params(block));
+            func.dfg.detach_block_params(block);
+            for &param in params.iter().filter(|&&param| is_live(param)) {
+                func.dfg.attach_block_param(block, param);
+            }
+            for &edge in graph.predecessors(node) {
+                self.edit(func, graph, edge, |call, pool| {
+                    let args = call.args(pool).zip(&params);
+                    let kept: SmallVec<[_; 8]> = args
+                        .filter_map(|(arg, &param)| is_live(param).then_some(arg))
+                        .collect();
+                    *call = BlockCall::new(block, kept, pool);
+                });
+            }
+        }
+        has_removed
     }
 
     /// Gives each edge out of `node` a target that no other edge reaches.

@@ -22,56 +22,33 @@
 
 use super::context::Context;
 use super::plan::Planner;
-use super::plan::merges::Merges;
 use super::plan::parts::{Home, Input, Plan};
 use super::remarks::note_overrun;
 use super::rewrite::rewriter::{Rewriter, Scratch};
+use super::savings::Savings;
 use crate::analysis::cache::Changed;
 use crate::analysis::uses::table::{Scanned, Uses};
 use crate::ir::constant::evaluate;
 use crate::report::Transform;
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::{Function, StackSlotData};
+use cranelift_codegen::ir::Function;
 
 /// How many instructions are looked through for an offset that has become constant.
 const CONSTANT_DEPTH: u32 = 5;
 
 #[derive(Default)]
 pub struct Promoter {
-    /// Leave the slots that calls take for later, since the inliner may make them private.
-    pub awaits_inlining: bool,
-    /// Remove dead code even if no slot is to change. Otherwise, such a function stays as it came.
-    pub always_sweeps: bool,
     /// The last run brought to light an address or a constant that may free another slot.
     pub has_revealed: bool,
-    /// The bytes of the slots that earlier runs on this function have removed.
-    freed_bytes: u64,
-    /// The last run left a slot for after inlining.
-    pub has_waited: bool,
     planner: Planner,
     rewrite: Scratch,
 }
 
 impl Promoter {
-    /// Forgets the last function.
-    pub fn reset(&mut self) {
-        (self.awaits_inlining, self.freed_bytes) = (false, 0);
-    }
-
     pub fn run(&mut self, cx: &mut Context) -> Changed {
         self.has_revealed = false;
-        let uses = cx.cache.scan(cx.func, cx.setting).uses;
-        self.has_waited = self.awaits_inlining
-            && uses
-                .slots
-                .values()
-                .any(|slot| slot.escape.is_some() || slot.is_borrowed);
-        let is_gone = |data: &StackSlotData| data.size == 0 && data.align_shift == 0;
-        if uses.accesses.is_empty()
-            && uses.leads.folds.is_empty()
-            && cx.func.sized_stack_slots.values().all(is_gone)
-        {
-            return self.sweep(cx);
+        if !cx.has_slots() {
+            return Changed::Nothing;
         }
         let (scanned, flow) = cx.cache.all(cx.func, cx.setting);
         let Scanned {
@@ -88,8 +65,7 @@ impl Promoter {
             uses,
             options,
             target,
-            freed_bytes: self.freed_bytes,
-            awaits_inlining: self.awaits_inlining,
+            savings: cx.savings,
         };
         self.planner.compute(input, &mut cx.limit);
         let Planner { plan, merges, .. } = &self.planner;
@@ -102,14 +78,12 @@ impl Promoter {
                 cx.report.stats.record(Transform::PartOfSlot);
             }
         }
-        let released = release_unused(cx.func, uses, plan);
-        let has_released = released > 0;
-        self.freed_bytes += released;
+        let has_released = release_unused(cx.func, uses, plan, &mut cx.savings);
         if uses.overrun.is_some() {
             note_overrun(uses, &mut cx.report.slots);
         }
-        if !(plan.has_work || has_released || self.always_sweeps) {
-            return Changed::Nothing;
+        if !plan.has_work {
+            return Changed::Space.when(has_released);
         }
         let rewriter = Rewriter {
             pos: FuncCursor::new(cx.func),
@@ -123,55 +97,27 @@ impl Promoter {
             scratch: &mut self.rewrite,
             report: &mut cx.report,
         };
-        let has_removed = rewriter.run(Some(flow.dominators));
-        self.has_revealed =
-            plan.has_work && (plan.frees_slots || has_new_constants(cx.func, uses, plan));
-        Changed::Instructions.when(plan.has_work || has_released || has_removed)
-    }
-
-    /// Removes dead code from a function that has no slot left, which takes no plan.
-    fn sweep(&mut self, cx: &mut Context) -> Changed {
-        if !self.always_sweeps {
-            return Changed::Nothing;
-        }
-        let Scanned {
-            graph,
-            uses,
-            options,
-            target,
-        } = cx.cache.scan(cx.func, cx.setting);
-        let rewriter = Rewriter {
-            pos: FuncCursor::new(cx.func),
-            target,
-            options,
-            graph,
-            uses,
-            plan: &Plan::default(),
-            merges: &Merges::default(),
-            edges: cx.edges,
-            scratch: &mut self.rewrite,
-            report: &mut cx.report,
-        };
-        Changed::Instructions.when(rewriter.run(None))
+        rewriter.run(flow.dominators);
+        self.has_revealed = plan.frees_slots || has_new_constants(cx.func, uses, plan);
+        Changed::Instructions
     }
 }
 
-/// Gives no space to the slots of which memory will hold nothing, and tells how much they had.
-fn release_unused(func: &mut Function, uses: &Uses, plan: &Plan) -> u64 {
+/// Gives no space to the slots of which memory will hold nothing, and tells whether any had some.
+fn release_unused(func: &mut Function, uses: &Uses, plan: &Plan, savings: &mut Savings) -> bool {
     // A stray access that hit a neighbour must not come to hit the return address.
     if uses.overrun.is_some() {
-        return 0;
+        return false;
     }
-    let mut released = 0;
+    let before = savings.freed;
     for (slot, data) in &mut func.sized_stack_slots {
         // The address of a slot of no bytes is still aligned.
         let is_unseen = plan.slots[slot].in_use.is_empty() && uses.slots[slot].escape.is_none();
         if plan.slots[slot].editable && is_unseen {
-            released += u64::from(data.size).next_multiple_of(8);
-            (data.size, data.align_shift) = (0, 0);
+            savings.release(data);
         }
     }
-    released
+    savings.freed > before
 }
 
 /// Whether an offset or a length that held a slot back is now a constant.

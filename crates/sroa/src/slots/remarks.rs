@@ -7,7 +7,7 @@ use crate::ir::range::overlap;
 use crate::report::{Fate, Partition, Reason, Remark, Slice, SliceKind, SlotReport};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntityRef, EntitySet};
-use cranelift_codegen::ir::{Function, Inst, SourceLoc, types};
+use cranelift_codegen::ir::{Function, Inst, SourceLoc, Type, types};
 
 #[derive(Default)]
 pub struct Remarks {
@@ -179,6 +179,32 @@ impl Remarks {
             let inst = remark.inst.and_then(|inst| self.of_input(func, inst));
             report.remark = (!is_gone).then_some(Remark { inst, ..remark });
         }
+    }
+}
+
+/// A slot is gone, and was read as these `fields` alone, each with its offset.
+pub fn note_fields(report: &mut SlotReport, fields: impl Iterator<Item = (u32, Type)>) {
+    let partition = |bytes, ty: Option<Type>| Partition {
+        bytes,
+        ty,
+        fate: ty.map_or(Fate::Removed, |_| Fate::Promoted),
+    };
+    (report.remark, report.accesses_left) = (None, 0);
+    let (mut partitions, mut end) = (Vec::new(), 0);
+    for (start, ty) in fields {
+        partitions.push(partition(end..start, None));
+        end = start + ty.bytes();
+        partitions.push(partition(start..end, Some(ty)));
+    }
+    let is_read = |slice: &Slice| matches!(slice.kind, SliceKind::Load | SliceKind::CopyFrom);
+    report.fate = match end > 0 || report.slices.iter().any(is_read) {
+        true => Fate::Promoted,
+        false => Fate::Removed,
+    };
+    if end > 0 {
+        partitions.push(partition(end..report.size, None));
+        partitions.retain(|partition| !partition.bytes.is_empty());
+        report.partitions = partitions;
     }
 }
 

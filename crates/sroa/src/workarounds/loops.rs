@@ -43,7 +43,7 @@ impl Loops {
         };
         let mut budget = Budget::new(func);
         for header in graph.nodes() {
-            if graph.entries_and_back_edges(header).1.is_empty() {
+            if !graph.is_header(header) {
                 continue;
             }
             let exits = match self.find_body(graph, header, is_fenced, &mut budget) {

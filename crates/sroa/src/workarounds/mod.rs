@@ -37,27 +37,35 @@ use regions::Regions;
 use sinking::Sinking;
 use sites::Sites;
 
+/// What only the input of one function can show.
 #[derive(Default)]
-pub struct Guards {
+pub struct Notes {
     repetitions: Repetitions,
     regions: Regions,
-    sites: Sites,
-    loops: Loops,
-    last_stores: LastStores,
-    sinking: Sinking,
     old_flags: Vec<(Inst, MemFlags)>,
     old_alignments: Vec<(StackSlot, u8)>,
 }
 
-impl Guards {
-    /// Guards what only the input can show. Neither change outdates what a pass reads of the scan.
+/// The working memory of the guards.
+#[derive(Default)]
+pub struct Guards {
+    sites: Sites,
+    loops: Loops,
+    last_stores: LastStores,
+    sinking: Sinking,
+}
+
+impl Notes {
+    /// It outdates nothing that a pass reads of the scan.
     pub fn before_passes(&mut self, cx: &mut Context) {
-        self.old_flags.clear();
-        self.old_alignments.clear();
         self.repetitions.compute(cx.func);
         drop_dependent_can_move(cx.func, &mut self.old_flags);
+        self.regions.note_epochs(cx);
+    }
+
+    /// Guards the layout of the frame, before any slot that stays can move.
+    pub fn before_slots_move(&mut self, cx: &mut Context) {
         let input = cx.cache.scan(cx.func, cx.setting);
-        self.regions.note_epochs(cx.func, input);
         declare_alignment(
             cx.func,
             input,
@@ -66,7 +74,7 @@ impl Guards {
         );
     }
 
-    /// Takes back [`Guards::before_passes`], in a function that no pass has changed.
+    /// Takes back those two, in a function that no pass has changed.
     pub fn undo(&self, func: &mut Function) {
         for &(inst, old) in self.old_flags.iter().rev() {
             if let Some(flags) = func.dfg.insts[inst].memflags_mut() {
@@ -77,9 +85,11 @@ impl Guards {
             func.sized_stack_slots[slot].align_shift = old;
         }
     }
+}
 
+impl Guards {
     /// No guard changes the graph.
-    pub fn after_passes(&mut self, cx: &mut Context) {
+    pub fn after_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
         let (func, target) = (&mut *cx.func, cx.setting.target);
         let graph = cx.cache.graph(func);
         self.sites.compute(func, graph);
@@ -88,11 +98,11 @@ impl Guards {
 
         // The stores and calls that vanished were fences to alias analysis.
         atomics::guard(func, sites);
-        exact_accesses::guard(func, graph, sites, &self.repetitions);
+        exact_accesses::guard(func, graph, sites, &notes.repetitions);
         idempotent_stores::guard(func, graph, sites);
         polling::guard(func, graph, loops);
         dead_stores::guard(func, graph, sites, loops, &mut self.last_stores);
-        self.regions.guard(func, graph);
+        notes.regions.guard(func, graph);
 
         // The loads that vanished kept the optimiser and the backends from matching.
         fused_comparisons::guard(func, target, graph, sites);

@@ -22,6 +22,7 @@ use super::sites::is_fence;
 use crate::analysis::components::Components;
 use crate::analysis::graph::{Graph, Node};
 use crate::analysis::uses::table::Scanned;
+use crate::slots::context::Context;
 use crate::version::{PLAIN_STORES_ARE_FENCES, is_volatile};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{AliasRegion, Function, Inst, InstructionData};
@@ -89,11 +90,13 @@ pub struct Regions {
 
 impl Regions {
     /// Looks at `func` before any pass has.
-    pub fn note_epochs(&mut self, func: &Function, Scanned { graph, uses, .. }: Scanned) {
+    pub fn note_epochs(&mut self, cx: &mut Context) {
+        let func = &*cx.func;
         self.epochs.clear();
         if func.dfg.alias_regions.len() == 0 {
             return;
         }
+        let Scanned { graph, uses, .. } = cx.cache.scan(func, cx.setting);
         // A store that may go is a fence at least to its own region.
         let opens_epoch = |inst| {
             let role = Role::of(func, inst);

@@ -15,6 +15,7 @@
 
 use crate::analysis::graph::Graph;
 use crate::ir::memory::has_effects;
+use crate::ir::walk::resolved;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
@@ -64,22 +65,29 @@ impl Sinking {
     /// Gives the excess that is tolerated after `inst`.
     #[inline(always)]
     fn visit(&mut self, func: &Function, inst: Inst, is_last: bool) -> u32 {
+        use InstructionData as Data;
         let dfg = &func.dfg;
-        let inputs = match dfg.insts[inst] {
-            InstructionData::UnaryImm { .. } | InstructionData::StackAddr { .. } => {
+        let (opcode, inputs) = match dfg.insts[inst] {
+            Data::UnaryImm { .. } | Data::StackAddr { .. } => {
                 self.weights[dfg.first_result(inst)] = Weight::Constant;
                 return u32::MAX;
             }
-            _ if is_last && self.excess > 0 => {
-                dfg.inst_values(inst).map(|arg| self.take(func, arg)).sum()
+            Data::Unary { opcode, arg } => (opcode, self.take(func, arg)),
+            Data::Binary { opcode, args } | Data::IntCompare { opcode, args, .. } => {
+                (opcode, self.take(func, args[0]) + self.take(func, args[1]))
             }
-            ref data => data
-                .arguments(&dfg.value_lists)
-                .iter()
-                .map(|&arg| self.take(func, arg))
-                .sum::<u32>(),
+            ref data if self.excess == 0 && has_effects(data.opcode()) => return u32::MAX,
+            ref data if is_last => {
+                let mut inputs = 0;
+                dfg.inst_values(inst)
+                    .for_each(|arg| inputs += self.take(func, arg));
+                (data.opcode(), inputs)
+            }
+            ref data => {
+                let args = data.arguments(&dfg.value_lists).iter();
+                (data.opcode(), args.map(|&arg| self.take(func, arg)).sum())
+            }
         };
-        let opcode = dfg.insts[inst].opcode();
         if has_effects(opcode) {
             return if opcode.is_call() {
                 TOLERATED_AT_CALLS
@@ -105,7 +113,7 @@ impl Sinking {
     #[inline(always)]
     fn take(&mut self, func: &Function, mut value: Value) -> u32 {
         if let Weight::Unseen = self.weights[value] {
-            value = func.dfg.resolve_aliases(value);
+            value = resolved(&func.dfg, value);
         }
         match self.weights[value] {
             Weight::Constant => 0,

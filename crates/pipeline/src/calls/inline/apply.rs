@@ -1,94 +1,36 @@
-//! The mechanism: Cranelift's inliner, and what it leaves undone.
+//! The mechanism: each block with chosen calls is built again, with their bodies in their places.
+//!
+//! ```text
+//! v1 = call fn0(v0)   ; returns -x        v3 = ineg v0
+//! v2 = iadd v1, v0                  =>    v2 = iadd v3, v0
+//! ```
+//!
+//! A body's entry continues the block of the call, and the caller goes on in the body's exit if it
+//! has just one. All is appended, so each instruction moves once and no block is renumbered.
 
-use super::body::Body;
+use super::body::{Body, STRUCT_ALIGN_SHIFT};
+use super::copy::{Copier, Maps};
+use cranelift_codegen::FxHashSet;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, GlobalValue, GlobalValueData};
-use cranelift_codegen::ir::{
-    Inst, InstBuilder, MemFlags, Opcode, SourceLoc, StackSlot, Type, Value,
-};
-use cranelift_codegen::traversals::Dfs;
-use cranelift_codegen::{Context, FxHashMap, FxHashSet};
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::instructions::InstructionMapper;
+use cranelift_codegen::ir::*;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_sroa::calls::{copies_struct_arguments, insts, number_constants_densely};
 use cranelift_sroa::end_life;
-use std::borrow::Cow;
+use smallvec::SmallVec;
 
 /// On so many edges of a `try_call`, the lives of its callee's slots are said to end.
 const MAX_MARKED_EDGES: usize = 4;
 
-/// Where the entities of one body start in the caller.
-struct Inlined<'a> {
-    body: Cow<'a, Function>,
-    call: SourceLoc,
-    first_global: usize,
-    first_inst: usize,
-    first_slot: usize,
-    /// Where the caller goes on once the body has ended.
-    sequels: Vec<Inst>,
-}
-
-struct Chosen<'a> {
-    bodies: FxHashMap<Inst, &'a Body>,
-    inlined: Vec<Inlined<'a>>,
-    caller_has_regions: bool,
-}
-
-impl Inline for Chosen<'_> {
-    fn inline(
-        &mut self,
-        caller: &Function,
-        call: Inst,
-        _: Opcode,
-        _: FuncRef,
-        _: &[Value],
-    ) -> InlineCommand<'_> {
-        let Some(body) = self.bodies.remove(&call) else {
-            return InlineCommand::KeepCall;
-        };
-        let body = match has_regions(&body.func) || self.caller_has_regions {
-            true => Cow::Owned(fenced(&body.func)),
-            false => Cow::Borrowed(&body.func),
-        };
-        let inlined = self.inlined.push_mut(Inlined {
-            body,
-            call: caller.srcloc(call),
-            first_global: caller.global_values.len(),
-            first_inst: caller.dfg.num_insts(),
-            first_slot: caller.sized_stack_slots.len(),
-            sequels: sequels(caller, call),
-        });
-        InlineCommand::Inline {
-            callee: Cow::Borrowed(&*inlined.body),
-            visit_callee: false,
-        }
-    }
-}
+type Values = SmallVec<[Value; 8]>;
 
 fn has_regions(func: &Function) -> bool {
     func.dfg.alias_regions.len() > 0
 }
 
-/// `body` with a fence on each way in and out, as the call was. Regions are a promise about one
-/// function: its caller may reach the same memory through another region, or through none.
-fn fenced(body: &Function) -> Function {
-    let mut func = body.clone();
-    let mut pos = FuncCursor::new(&mut func);
-    for block in body.layout.blocks() {
-        if body.layout.entry_block() == Some(block) {
-            pos.goto_first_inst(block);
-            pos.ins().sequence_point();
-        }
-        pos.goto_last_inst(block);
-        if (pos.current_inst()).is_some_and(|last| body.dfg.insts[last].opcode() == Opcode::Return)
-        {
-            pos.ins().sequence_point();
-        }
-    }
-    func
-}
-
 /// Replaces each call with its body.
-pub fn apply(func: &mut Function, pointer: Type, mut calls: Vec<(Inst, &Body)>) {
+pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Body)>) {
     // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
     // of that. Only regions make many kinds.
     let (mut flags_left, mut counted) = (u32::from(u16::MAX) / 4, FxHashSet::default());
@@ -102,106 +44,299 @@ pub fn apply(func: &mut Function, pointer: Type, mut calls: Vec<(Inst, &Body)>) 
         }
         flags_left > 0 || !has_regions(&body.func)
     });
-    let mut chosen = Chosen {
-        bodies: calls.into_iter().collect(),
-        inlined: Vec::new(),
-        caller_has_regions: has_regions(func),
-    };
-    split_after_calls(func, &chosen);
-    let mut ctx = Context::for_function(std::mem::replace(func, Function::new()));
-    ctx.inline(&mut chosen)
-        .expect("there is room for the memory flags");
-    *func = ctx.func;
-    let mut end = func.dfg.num_insts();
-    for inlined in chosen.inlined.iter().rev() {
-        rename_symbols(func, inlined);
-        copy_srclocs(func, inlined, end);
-        end = inlined.first_inst;
+    number_constants_densely(func);
+    let mut bodies = SecondaryMap::<Inst, Option<&Body>>::new();
+    let mut firsts = Vec::with_capacity(calls.len());
+    for (call, body) in calls {
+        bodies[call] = Some(body);
+        firsts.extend(func.layout.inst_block(call).map(|block| (block, call)));
     }
-    for inlined in &chosen.inlined {
-        end_lives(func, pointer, inlined);
-    }
-}
+    firsts.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| func.layout.pp_cmp(a.1, b.1)));
+    firsts.dedup_by_key(|first| first.0);
 
-/// The instructions that run first after `call`.
-fn sequels(func: &Function, call: Inst) -> Vec<Inst> {
-    let dfg = &func.dfg;
-    let edges = dfg.insts[call].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
-    let starts = (edges.iter().take(MAX_MARKED_EDGES))
-        .filter_map(|edge| func.layout.first_inst(edge.block(&dfg.value_lists)));
-    starts.chain(func.layout.next_inst(call)).collect()
-}
-
-/// The slots of a body die with its call, whatever became of their addresses.
-fn end_lives(func: &mut Function, pointer: Type, inlined: &Inlined) {
-    for &sequel in &inlined.sequels {
-        let mut pos = FuncCursor::new(func).at_inst(sequel);
-        for slot in inlined.body.sized_stack_slots.keys() {
-            let copy = StackSlot::new(inlined.first_slot + slot.index());
-            end_life(pos.ins(), pointer, copy);
+    let (caller_has_regions, mut maps, mut rest) = (has_regions(func), Maps::default(), Vec::new());
+    for (mut block, first) in firsts {
+        let is_cold = func.layout.is_cold(block);
+        rest.extend(std::iter::successors(Some(first), |&it| {
+            func.layout.next_inst(it)
+        }));
+        for &inst in &rest {
+            func.layout.remove_inst(inst);
+        }
+        for inst in rest.drain(..) {
+            let Some(body) = bodies[inst] else {
+                func.layout.append_inst(inst, block);
+                continue;
+            };
+            let splice = Splice {
+                srcloc: func.srcloc(inst),
+                copier: Copier::new(&body.func, func, &mut maps),
+                isa,
+                body,
+                call: inst,
+                block,
+                is_cold,
+                is_fenced: caller_has_regions || has_regions(&body.func),
+            };
+            block = splice.run();
         }
     }
 }
 
-/// Cranelift moves the rest of the block at each call, which is quadratic in a block of many.
-/// Going backwards, each instruction moves once.
-fn split_after_calls(func: &mut Function, chosen: &Chosen) {
-    let mut pos = FuncCursor::new(func);
-    while let Some(block) = pos.prev_block() {
-        let mut is_last_call = true;
-        while let Some(inst) = pos.prev_inst() {
-            if chosen.bodies.contains_key(&inst)
-                && !std::mem::take(&mut is_last_call)
-                && let Some(next) = pos.func.layout.next_inst(inst)
+/// One body on its way into the caller.
+struct Splice<'a> {
+    copier: Copier<'a>,
+    isa: &'a dyn TargetIsa,
+    body: &'a Body,
+    /// It is no longer in the layout.
+    call: Inst,
+    srcloc: SourceLoc,
+    /// The block that is being built.
+    block: Block,
+    is_cold: bool,
+    /// Regions are a promise about one function: its caller may reach the same memory through
+    /// another region, or through none. So each way in and out is a fence, as the call was.
+    is_fenced: bool,
+}
+
+impl Splice<'_> {
+    /// Gives the block in which the caller goes on.
+    fn run(mut self) -> Block {
+        let (body, source) = (self.body, self.copier.source);
+        let first_slot = self.copier.func.sized_stack_slots.len();
+        let is_tail_call = self.copier.func.dfg.insts[self.call].opcode().is_return();
+        self.fence();
+        self.pass_arguments();
+        self.copier.maps.blocks[body.blocks[0]] = self.block.into();
+        let mut last = self.block;
+        for &block in &body.blocks[1..] {
+            let types = source.dfg.block_param_types(block);
+            last = self.new_block(last, source.layout.is_cold(block), types);
+            self.copier.maps.blocks[block] = last.into();
+            let params = self.copier.func.dfg.block_params(last);
+            for (&old, &new) in source.dfg.block_params(block).iter().zip(params) {
+                self.copier.maps.values[old] = new.into();
+            }
+        }
+        // The caller must not come to be cold by going on in a cold block.
+        let goes_on = body
+            .only_exit
+            .is_some_and(|exit| !source.layout.is_cold(exit));
+        let types = source.signature.returns.iter().map(|it| it.value_type);
+        let join = (!goes_on && !is_tail_call).then(|| self.new_block(last, false, types));
+        let mut sequel = join.map(|join| (join, self.copier.func.dfg.block_params(join).into()));
+
+        for &block in &body.blocks {
+            self.block = self.copier.map_block(block);
+            for inst in insts(source, block) {
+                if source.dfg.insts[inst].opcode() != Opcode::Return {
+                    self.copy(inst);
+                    continue;
+                }
+                self.fence();
+                let results = source.dfg.inst_args(inst).iter();
+                let results: Values = results.map(|&it| self.copier.map_value(it)).collect();
+                let leave = match join {
+                    Some(join) => self.cursor().ins().jump(join, &block_args(&results)),
+                    None if is_tail_call => self.cursor().ins().return_(&results),
+                    None => {
+                        sequel = Some((self.block, results));
+                        continue;
+                    }
+                };
+                self.locate(leave, source.srcloc(inst));
+            }
+        }
+        if let Some((block, results)) = sequel {
+            self.block = block;
+            self.go_on(&results, first_slot);
+        }
+        self.block
+    }
+
+    fn cursor(&mut self) -> FuncCursor<'_> {
+        (FuncCursor::new(self.copier.func).at_bottom(self.block)).with_srcloc(self.srcloc)
+    }
+
+    fn fence(&mut self) {
+        if self.is_fenced {
+            self.cursor().ins().sequence_point();
+        }
+    }
+
+    fn new_block(
+        &mut self,
+        after: Block,
+        is_cold: bool,
+        types: impl Iterator<Item = Type>,
+    ) -> Block {
+        let func = &mut *self.copier.func;
+        let block = func.dfg.make_block();
+        func.layout.insert_block_after(block, after);
+        if is_cold || self.is_cold {
+            func.layout.set_cold(block);
+        }
+        for ty in types {
+            func.dfg.append_block_param(block, ty);
+        }
+        block
+    }
+
+    fn pass_arguments(&mut self) {
+        let source = self.copier.source;
+        let params = source.dfg.block_params(self.body.blocks[0]);
+        for (index, (&param, abi)) in params.iter().zip(&source.signature.params).enumerate() {
+            let dfg = &self.copier.func.dfg;
+            let mut arg = dfg.resolve_aliases(dfg.inst_args(self.call)[index]);
+            if let ArgumentPurpose::StructArgument(size) = abi.purpose
+                && copies_struct_arguments(self.isa)
             {
-                let rest = pos.func.dfg.make_block();
-                pos.func.layout.split_block(rest, next);
-                FuncCursor::new(pos.func)
-                    .at_bottom(block)
-                    .ins()
-                    .jump(rest, &[]);
+                arg = self.copy_struct(arg, size);
             }
+            self.copier.maps.values[param] = arg.into();
         }
     }
-}
 
-/// The copies of a body's symbols still refer to the body's table of names.
-fn rename_symbols(func: &mut Function, inlined: &Inlined) {
-    for (global, data) in &inlined.body.global_values {
-        if let GlobalValueData::Symbol {
-            name: ExternalName::User(name),
-            ..
-        } = data
+    /// A struct argument is the callee's own copy, which the call no longer makes.
+    fn copy_struct(&mut self, original: Value, size: u32) -> Value {
+        let (pointer, func) = (self.isa.pointer_type(), &mut *self.copier.func);
+        let call_conv = CallConv::for_libcall(self.isa.flags(), self.isa.default_call_conv());
+        let mut signature = Signature::new(call_conv);
+        signature.params = vec![AbiParam::new(pointer); 3];
+        signature.returns.push(AbiParam::new(pointer));
+        let signature = func.import_signature(signature);
+        let memcpy = func.import_function(ExtFuncData {
+            name: ExternalName::LibCall(LibCall::Memcpy),
+            signature,
+            colocated: false,
+            patchable: false,
+        });
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, size, STRUCT_ALIGN_SHIFT);
+        let slot = func.create_sized_stack_slot(data);
+        let mut pos = self.cursor();
+        let copy = pos.ins().stack_addr(pointer, slot, 0);
+        let len = pos.ins().iconst(pointer, i64::from(size));
+        pos.ins().call(memcpy, &[copy, original, len]);
+        copy
+    }
+
+    #[inline]
+    fn copy(&mut self, inst: Inst) {
+        let source = self.copier.source;
+        let data = source.dfg.insts[inst].map(&mut self.copier);
+        let func = &mut *self.copier.func;
+        let copy = func.dfg.make_inst(data);
+        func.layout.append_inst(copy, self.block);
+        self.locate(copy, source.srcloc(inst));
+        if data.opcode().is_safepoint() {
+            for entry in source.dfg.user_stack_map_entries(inst).unwrap_or_default() {
+                let slot = self.copier.map_stack_slot(entry.slot);
+                let entry = UserStackMapEntry {
+                    slot,
+                    ..entry.clone()
+                };
+                self.copier
+                    .func
+                    .dfg
+                    .append_user_stack_map_entry(copy, entry);
+            }
+        }
+        let (dfg, old) = (&mut self.copier.func.dfg, source.dfg.inst_results(inst));
+        if data.opcode().is_call()
+            && let Some(table) = dfg.insts[self.call].exception_table()
         {
-            let own = func.declare_imported_user_function(
-                inlined.body.params.user_named_funcs()[*name].clone(),
-            );
-            let copy = GlobalValue::new(inlined.first_global + global.index());
-            if let GlobalValueData::Symbol { name, .. } = &mut func.global_values[copy] {
-                *name = ExternalName::User(own);
+            self.catch(copy, table, old);
+        } else if !old.is_empty() {
+            dfg.make_inst_results(copy, source.dfg.ctrl_typevar(inst));
+            for (&old, &new) in old.iter().zip(dfg.inst_results(copy)) {
+                self.copier.maps.values[old] = new.into();
             }
+        }
+    }
+
+    /// Gives `inst` the location that it had, or else that of the call.
+    #[inline]
+    fn locate(&mut self, inst: Inst, own: SourceLoc) {
+        let func = &mut *self.copier.func;
+        // Cranelift counts from a function's first location, and takes the one before for none.
+        for srcloc in [self.srcloc, own] {
+            if !srcloc.is_default()
+                && srcloc.bits().wrapping_add(1) != func.params.base_srcloc().bits()
+            {
+                func.set_srcloc(inst, srcloc);
+            }
+        }
+    }
+
+    /// Gives a copied call, whose `results` are the callee's, the handlers of the call that it is in.
+    fn catch(&mut self, call: Inst, handlers: ExceptionTable, results: &[Value]) {
+        let source = self.copier.source;
+        let is_cold = self.copier.func.layout.is_cold(self.block);
+        let types = results.iter().map(|&result| source.dfg.value_type(result));
+        self.block = self.new_block(self.block, is_cold, types);
+        let dfg = &mut self.copier.func.stencil.dfg;
+        for (&old, &new) in results.iter().zip(dfg.block_params(self.block)) {
+            self.copier.maps.values[old] = new.into();
+        }
+        let mut table = dfg.exception_tables[handlers].deep_clone(&mut dfg.value_lists);
+        let args = (0..results.len() as u32).map(BlockArg::TryCallRet);
+        *table.normal_return_mut() = BlockCall::new(self.block, args, &mut dfg.value_lists);
+        let signature = dfg.call_signature(call).expect("it is a call");
+        let table = ExceptionTableData::new(signature, *table.normal_return(), table.items());
+        let exception = dfg.exception_tables.push(table);
+        dfg.insts[call] = match dfg.insts[call] {
+            InstructionData::Call { args, func_ref, .. } => InstructionData::TryCall {
+                opcode: Opcode::TryCall,
+                args,
+                func_ref,
+                exception,
+            },
+            InstructionData::CallIndirect { args, .. } => InstructionData::TryCallIndirect {
+                opcode: Opcode::TryCallIndirect,
+                args,
+                exception,
+            },
+            _ => unreachable!("a body that has other calls fits no `try_call`"),
+        };
+    }
+
+    /// Hands the results to the caller. The slots of a body die with its call, whatever became of
+    /// their addresses.
+    fn go_on(&mut self, results: &[Value], first_slot: usize) {
+        let (pointer, call) = (self.isa.pointer_type(), self.call);
+        let slots = (first_slot..self.copier.func.sized_stack_slots.len()).map(StackSlot::new);
+        let end_lives = |pos: &mut FuncCursor| {
+            for slot in slots.clone() {
+                end_life(pos.ins(), pointer, slot);
+            }
+        };
+        let mut pos = self.cursor();
+        let dfg = &mut pos.func.dfg;
+        let Some(table) = dfg.insts[call].exception_table() else {
+            let old = Values::from_slice(dfg.inst_results(call));
+            dfg.detach_inst_results(call);
+            for (old, &new) in old.into_iter().zip(results) {
+                dfg.change_to_alias(old, new);
+            }
+            return end_lives(&mut pos);
+        };
+        let (table, pool) = (&dfg.exception_tables[table], &dfg.value_lists);
+        let returned = |arg| match arg {
+            BlockArg::TryCallRet(index) => BlockArg::Value(results[index as usize]),
+            _ => arg,
+        };
+        let args = Vec::from_iter(table.normal_return().args(pool).map(returned));
+        let next = table.normal_return().block(pool);
+        let targets = table.all_branches().iter().take(MAX_MARKED_EDGES);
+        let targets = Vec::from_iter(targets.map(|edge| edge.block(pool)));
+        pos.ins().jump(next, &args);
+        for target in targets {
+            pos.goto_first_inst(target);
+            end_lives(&mut pos);
         }
     }
 }
 
-/// Gives each copied instruction the location that it had, or else that of the call.
-fn copy_srclocs(func: &mut Function, inlined: &Inlined, end: usize) {
-    let body = &*inlined.body;
-    if inlined.call.is_default() && body.params.base_srcloc().is_default() {
-        return;
-    }
-    // The copies were made last, and in this order.
-    let mut search = Dfs::new();
-    let insts = search
-        .pre_order_iter(body)
-        .flat_map(|block: Block| body.layout.block_insts(block));
-    for (copy, inst) in (end - body.dfg.num_insts()..).zip(insts) {
-        // Cranelift counts from a function's first location, and takes the one before for none.
-        let copy = Inst::new(copy);
-        for srcloc in [body.srcloc(inst), inlined.call] {
-            if !srcloc.is_default() && func.srcloc(copy).is_default() {
-                func.set_srcloc(copy, srcloc);
-            }
-        }
-    }
+fn block_args(values: &[Value]) -> SmallVec<[BlockArg; 8]> {
+    values.iter().copied().map(BlockArg::Value).collect()
 }

@@ -4,6 +4,7 @@
 
 pub mod apply;
 pub mod body;
+mod copy;
 pub mod decision;
 pub mod policy;
 pub mod size;

@@ -3,12 +3,14 @@
 use super::body::{Body, frame_bytes};
 use super::decision::{CallDecision, CallReport};
 use super::size::{call_weight, discounted, size, weight};
-use crate::calls::library::{Entry, Library};
+use crate::calls::library::{Entry, WithLibrary};
 use crate::calls::names::{callee_name, direct_callee};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_codegen::ir::{Function, Inst, Opcode, UserFuncName};
 use cranelift_sroa::Options;
-use cranelift_sroa::calls::{Argument, CallSite, CallSites, fold_inst, taken_edge};
+use cranelift_sroa::calls::{
+    Argument, CallSite, CallSites, fold_inst, insts, resolved, taken_edge,
+};
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
 const COLD: f32 = 1.0 / 32.0;
@@ -28,39 +30,43 @@ const FRAME_ALLOWANCE: u64 = 1024;
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
 
 /// The size of what is left of `body` once its constant arguments are folded.
-fn folded_size(body: &Function, args: &[Argument]) -> u32 {
+fn folded_size(
+    Body {
+        func: body, blocks, ..
+    }: &Body,
+    args: &[Argument],
+) -> u32 {
     let dfg = &body.dfg;
-    let mut known = SecondaryMap::<_, Option<i64>>::with_capacity(dfg.num_values());
-    let mut reached = EntitySet::new();
-    reached.extend(body.layout.entry_block());
-    for (&param, arg) in body
-        .layout
-        .entry_block()
-        .iter()
-        .flat_map(|&b| dfg.block_params(b))
-        .zip(args)
-    {
+    let mut known = SecondaryMap::<_, Option<i64>>::new();
+    known.resize(dfg.num_values());
+    let mut reached = EntitySet::with_capacity(dfg.num_blocks());
+    reached.insert(blocks[0]);
+    for (&param, arg) in dfg.block_params(blocks[0]).iter().zip(args) {
         if let Argument::Const(bits) = *arg {
             known[param] = Some(bits);
         }
     }
     let mut size = 0;
-    for block in body.layout.blocks() {
+    for &block in blocks {
         if !reached.contains(block) {
             continue;
         }
         let mut own = 0;
-        for inst in body.layout.block_insts(block) {
-            let mut edges =
-                dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
-            if let Some(bits) = fold_inst(dfg, inst, |value| known[value]) {
+        for inst in insts(body, block) {
+            let value_of = |value| known[resolved(dfg, value)];
+            if dfg.insts[inst].opcode().is_branch() {
+                let mut edges =
+                    dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+                match taken_edge(dfg, inst, value_of) {
+                    Some(taken) => edges = &edges[taken..=taken],
+                    None => own += weight(body, inst),
+                }
+                reached.extend(edges.iter().map(|edge| edge.block(&dfg.value_lists)));
+            } else if let Some(bits) = fold_inst(dfg, inst, value_of) {
                 known[dfg.first_result(inst)] = Some(bits);
-            } else if let Some(taken) = taken_edge(dfg, inst, |value| known[value]) {
-                edges = &edges[taken..=taken];
             } else {
                 own += weight(body, inst);
             }
-            reached.extend(edges.iter().map(|edge| edge.block(&dfg.value_lists)));
         }
         size += discounted(body, block, own);
     }
@@ -100,7 +106,7 @@ fn fitting_body<'a>(
 fn assess<'a>(
     func: &Function,
     site: &CallSite,
-    library: &'a Library,
+    library: &WithLibrary<'a>,
     options: &Options,
     takes_only_calls: bool,
 ) -> Option<Candidate<'a>> {
@@ -110,14 +116,7 @@ fn assess<'a>(
     let cost = entry.map_or(0, |entry| entry.size);
     let mut savings = call_weight(func, site.inst);
     let mut promoted = 0;
-    if let (Ok(entry), Ok(body)) = (entry, body) {
-        if site
-            .args
-            .iter()
-            .any(|arg| matches!(arg, Argument::Const(_)))
-        {
-            savings += cost.saturating_sub(folded_size(&body.func, &site.args));
-        }
+    if let (Ok(entry), Ok(_)) = (entry, body) {
         for (arg, &inside) in site.args.iter().zip(&entry.profile.promotable_accesses) {
             if let (Argument::Promotable { accesses }, 1..) = (*arg, inside) {
                 promoted += inside + accesses.min(inside);
@@ -140,6 +139,12 @@ fn assess<'a>(
         ..=HOT => warm + ACCESS_BONUS * promoted,
         _ => HOT_THRESHOLD * warm / WARM_THRESHOLD + ACCESS_BONUS * promoted,
     };
+    if let Ok(body) = body
+        && cost > savings + threshold
+        && (site.args.iter()).any(|arg| matches!(arg, Argument::Const(_)))
+    {
+        savings += cost.saturating_sub(folded_size(body, &site.args));
+    }
     let decision = match body {
         Err(reason) => reason,
         Ok(body) if cost > savings + threshold && !body.is_always_inlined => {
@@ -147,7 +152,11 @@ fn assess<'a>(
         }
         Ok(_) => CallDecision::Inlined,
     };
-    let callee = callee_name(func, callee)?;
+    // Only a report needs the name.
+    let callee = match options.remarks {
+        true => callee_name(func, callee)?,
+        false => UserFuncName::default(),
+    };
     let report = CallReport {
         inst: site.inst,
         srcloc: func.srcloc(site.inst),
@@ -191,11 +200,17 @@ impl Caller {
         &mut self,
         func: &Function,
         sites: &CallSites,
-        library: &'a Library,
+        library: &WithLibrary<'a>,
         options: &Options,
         may_change: &mut dyn FnMut() -> bool,
     ) -> (Vec<CallReport>, Vec<(Inst, &'a Body)>) {
         self.calls_out = library.calls_out(func, sites);
+        let is_known = |site: &CallSite| {
+            direct_callee(func, site.inst).is_some_and(|it| library.resolve(func, it).is_some())
+        };
+        if !sites.calls.iter().any(is_known) {
+            return Default::default();
+        }
         let own_size = size(func);
         // A small function is better off inlined into its own callers than taking in a large one.
         let takes_only_calls =
@@ -241,7 +256,7 @@ impl Caller {
                 call.report.decision = CallDecision::Unsupported;
             } else if growth > *code_left && !body.is_always_inlined {
                 call.report.decision = CallDecision::CodeGrowth;
-            } else if body.frame_bytes > frame_left || body.spill_bytes > spill_room || holds_frame
+            } else if body.frame_bytes > frame_left || body.spills_beyond(spill_room) || holds_frame
             {
                 call.report.decision = CallDecision::FrameGrowth;
             } else if !may_change() {

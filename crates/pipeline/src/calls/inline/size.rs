@@ -1,6 +1,7 @@
 //! How large a function is, in instructions.
 
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode};
+use cranelift_sroa::calls::insts;
 
 /// No larger function is kept for inlining.
 pub const LARGEST_BODY: u32 = 300;
@@ -15,6 +16,7 @@ const COLD_DISCOUNT: u32 = 4;
 /// A call, beside its arguments and results: the registers that it clobbers, and the jump.
 pub const CALL: u32 = 4;
 
+#[inline]
 pub fn weight(func: &Function, inst: Inst) -> u32 {
     use Opcode::*;
     let dfg = &func.dfg;
@@ -34,26 +36,13 @@ pub fn call_weight(func: &Function, call: Inst) -> u32 {
 }
 
 pub fn size(func: &Function) -> u32 {
-    let insts = func
-        .layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block));
-    insts.fold(0, |sum, inst| sum.saturating_add(weight(func, inst)))
-}
-
-/// As [`size`], with cold blocks at a discount: they are out of the way, and take no registers.
-pub fn hot_size(func: &Function) -> u32 {
-    let of_block = |block| {
-        let size = func
-            .layout
-            .block_insts(block)
-            .fold(0u32, |sum, inst| sum.saturating_add(weight(func, inst)));
-        discounted(func, block, size)
-    };
-    func.layout
-        .blocks()
-        .map(of_block)
-        .fold(0, u32::saturating_add)
+    let mut size = 0u32;
+    for block in &func.layout {
+        for inst in insts(func, block) {
+            size = size.saturating_add(weight(func, inst));
+        }
+    }
+    size
 }
 
 pub fn discounted(func: &Function, block: Block, size: u32) -> u32 {
@@ -64,20 +53,53 @@ pub fn discounted(func: &Function, block: Block, size: u32) -> u32 {
     }
 }
 
-/// What `func` takes of the compiler's memory and time, in instructions.
-pub fn bulk(func: &Function) -> u32 {
-    let dfg = &func.dfg;
-    let mut bulk = 0;
-    for block in func.layout.blocks() {
-        bulk += dfg.num_block_params(block) / OPERANDS_PER_INST;
-        for inst in func.layout.block_insts(block) {
-            let edges = dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
-            let passed: usize = edges
-                .iter()
-                .map(|edge| 1 + edge.len(&dfg.value_lists))
-                .sum();
-            bulk += 1 + (dfg.inst_args(inst).len() + passed) / OPERANDS_PER_INST;
+/// What one walk tells of a function that others may inline.
+#[derive(Default)]
+pub struct Size {
+    /// As [`size`], with cold blocks at a discount: they are out of the way, and take no registers.
+    pub hot: u32,
+    /// What it takes of the compiler's time, in instructions.
+    pub bulk: u32,
+    /// Its parameters and results, but for constants and addresses.
+    pub values: u32,
+    /// Its calls and returns, and what else may depend on the function that it is in.
+    pub unusual: Vec<Inst>,
+}
+
+impl Size {
+    pub fn of(func: &Function, blocks: &[Block]) -> Self {
+        use InstructionData as Data;
+        let (dfg, mut size) = (&func.dfg, Self::default());
+        let (mut bulk, mut values) = (0, 0);
+        for &block in blocks {
+            values += dfg.num_block_params(block);
+            bulk += dfg.num_block_params(block) / OPERANDS_PER_INST;
+            let mut own = 0u32;
+            for inst in insts(func, block) {
+                own = own.saturating_add(weight(func, inst));
+                bulk += 1;
+                match dfg.insts[inst] {
+                    Data::UnaryImm { .. } | Data::StackAddr { .. } | Data::Store { .. } => {}
+                    Data::Load { .. } | Data::IntCompare { .. } => values += 1,
+                    Data::Unary { .. } | Data::Binary { .. } => {
+                        values += dfg.inst_results(inst).len()
+                    }
+                    ref data => {
+                        let edges =
+                            data.branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+                        let passed = edges.iter().map(|edge| 1 + edge.len(&dfg.value_lists));
+                        bulk +=
+                            (dfg.inst_args(inst).len() + passed.sum::<usize>()) / OPERANDS_PER_INST;
+                        values += dfg.inst_results(inst).len();
+                        if !matches!(data, Data::Jump { .. } | Data::Brif { .. }) {
+                            size.unusual.push(inst);
+                        }
+                    }
+                }
+            }
+            size.hot = size.hot.saturating_add(discounted(func, block, own));
         }
+        [size.bulk, size.values] = [bulk, values].map(|it| it.try_into().unwrap_or(u32::MAX));
+        size
     }
-    bulk.try_into().unwrap_or(u32::MAX)
 }

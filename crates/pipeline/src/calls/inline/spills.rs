@@ -2,17 +2,24 @@
 //! and a caller that recurs pays for it at every level.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Value};
+use cranelift_codegen::ir::{Block, Function, Value};
 
 /// The bytes of so many values are taken to fit in registers.
 const IN_REGISTERS: u64 = 24 * WORD;
 const WORD: u64 = 8;
+/// No backend has registers for more.
+const LARGEST_VALUE: u64 = 2 * WORD;
+
+/// A bound on [`spill_bytes`], for a function that defines so many values.
+pub fn most_spill_bytes(values: u32) -> u64 {
+    (u64::from(values) * LARGEST_VALUE).saturating_sub(IN_REGISTERS)
+}
 
 /// The most bytes that are live at once and find no register.
 ///
-/// A value lives from its definition to its last use in the layout. Cold blocks are left out, since
+/// A value lives from its definition to its last use in `blocks`. Cold blocks are left out, since
 /// they lie far from the branches that lead to them.
-pub fn spill_bytes(func: &Function) -> u64 {
+pub fn spill_bytes(func: &Function, blocks: &[Block]) -> u64 {
     let dfg = &func.dfg;
     let bytes = |value| u64::from(dfg.value_type(value).bytes()).max(WORD);
     // Constants and addresses are made again where they are needed.
@@ -24,8 +31,7 @@ pub fn spill_bytes(func: &Function) -> u64 {
     };
     let mut is_live = SecondaryMap::<Value, bool>::with_capacity(dfg.num_values());
     let (mut live, mut most) = (0, 0);
-    let blocks = std::iter::successors(func.layout.last_block(), |&it| func.layout.prev_block(it));
-    for block in blocks.filter(|&block| !func.layout.is_cold(block)) {
+    for &block in blocks.iter().rev().filter(|&&it| !func.layout.is_cold(it)) {
         let mut set = |value, to: bool| {
             match (std::mem::replace(&mut is_live[value], to), to) {
                 (false, true) => live += bytes(value),

@@ -1,5 +1,6 @@
 //! One use of a slot, and the sum of all its uses.
 
+use crate::analysis::graph::Node;
 use crate::options::Options;
 use crate::report::{Reason, Remark};
 use core::ops::Range;
@@ -52,6 +53,8 @@ pub enum Cause {
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
     pub inst: Inst,
+    /// The block in whose list it is.
+    pub node: Node,
     pub kind: Kind,
     /// `None` for memory at an address that the pass does not follow.
     pub slot: PackedOption<StackSlot>,

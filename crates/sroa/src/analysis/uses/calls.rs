@@ -5,14 +5,14 @@ use super::callee::CallTarget;
 use super::fact::Fact;
 use super::scan::Scan;
 use super::table::Fold;
-use crate::callees::PointerUse;
-use crate::ir::libc::{Known, classify, fits_setjmp, is_listed};
+use crate::callees::{PointerUse, Summary};
+use crate::ir::libc::Known;
 use crate::report::Reason;
-use core::cell::LazyCell;
+use alloc::borrow::Cow;
 use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{ArgumentPurpose, DebugTag, FuncRef, Inst, Opcode, SigRef, Value};
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
     pub fn call(&mut self, inst: Inst) {
         let dfg = &self.func.dfg;
         let data = &dfg.insts[inst];
@@ -24,14 +24,11 @@ impl Scan<'_> {
                 CallInfo::Indirect(signature, args) => {
                     let target = self.operand(dfg.inst_args(inst)[0]);
                     self.escape(target, inst, Cause::Number);
-                    if self.may_return_twice(inst) {
-                        self.uses.calls.returns_twice.get_or_insert(inst);
-                    }
                     (None, signature, args)
                 }
                 CallInfo::NotACall => return,
             };
-        let mut known = callee.map_or(Known::Other, |callee| self.classify(inst, callee));
+        let mut known = callee.map_or(Known::Other, |callee| self.classify(callee));
         // A call that somebody watches must stay.
         if self.keep_mapped_slots(inst) {
             known = Known::Other;
@@ -69,10 +66,11 @@ impl Scan<'_> {
         }
     }
 
-    fn target(&self, call: Inst) -> Option<CallTarget> {
-        CallTarget::of(self.func, call, |value| {
-            self.uses.fact(self.func, value).constant()
-        })
+    /// After a tail call there is no frame to lend.
+    fn summary(&self, call: Inst) -> Option<Cow<'a, Summary>> {
+        (!self.func.dfg.insts[call].opcode().is_return()).then_some(())?;
+        let constant = |value| self.uses.fact(self.func, value).constant();
+        CallTarget::of(self.func, call, constant)?.summary(self.func, self.setting)
     }
 
     /// Keeps the slots in the stack map of `safepoint`, and tells whether it has one.
@@ -87,37 +85,8 @@ impl Scan<'_> {
         true
     }
 
-    /// Whether an indirect call could be one of `setjmp`. A `func_addr` answers for itself, and
-    /// an embedder that writes a bare address knows what is there.
-    fn may_return_twice(&self, call: Inst) -> bool {
-        let Some(target @ CallTarget::Pointer(address, signature)) = self.target(call) else {
-            return false;
-        };
-        let signature = &self.func.dfg.signatures[signature];
-        let options = self.setting.options;
-        let is_suspect = address.is_none()
-            && !options.indirect_calls_return_once
-            && fits_setjmp(signature, self.setting.target.pointer);
-        is_suspect || target.describe(self.func, self.setting).returns_twice
-    }
-
-    pub fn classify(&mut self, inst: Inst, callee: FuncRef) -> Known {
-        let (func, setting) = (self.func, self.setting);
-        let known = *self.uses.known[callee].get_or_insert_with(|| {
-            match is_listed(
-                func,
-                callee,
-                setting.callees,
-                &setting.options.returns_twice,
-            ) {
-                true => Known::ReturnsTwice,
-                false => classify(func, callee, setting.target.pointer, setting.callees),
-            }
-        });
-        if known == Known::ReturnsTwice {
-            self.uses.calls.returns_twice.get_or_insert(inst);
-        }
-        known
+    fn classify(&mut self, callee: FuncRef) -> Known {
+        *self.uses.known[callee].get_or_insert_with(|| self.setting.classify(self.func, callee))
     }
 
     pub fn keep_tagged_slots(&mut self, inst: Inst) {
@@ -141,9 +110,7 @@ impl Scan<'_> {
 
     fn arguments(&mut self, inst: Inst, signature: SigRef, args: &[Value]) {
         let dfg = &self.func.dfg;
-        let is_tail_call = dfg.insts[inst].opcode().is_return();
-        let (func, setting, target) = (self.func, self.setting, self.target(inst));
-        let summary = LazyCell::new(|| target.filter(|_| !is_tail_call)?.summary(func, setting));
+        let mut summary = None;
         for (index, &arg) in args.iter().enumerate() {
             let address = self.operand(arg);
             if address.slot().is_none() {
@@ -160,10 +127,8 @@ impl Scan<'_> {
                 }
                 continue;
             }
-            match summary
-                .as_ref()
-                .and_then(|summary| summary.params.get(index))
-            {
+            let summary = summary.get_or_insert_with(|| self.summary(inst));
+            match summary.as_ref().and_then(|it| it.params.get(index)) {
                 // Such a callee may still test the pointer, and no access keeps the slot's place.
                 Some(PointerUse::Borrowed { reads, writes })
                     if reads.is_empty() && writes.is_empty() =>

@@ -181,6 +181,7 @@ impl Scan<'_> {
             if access.kind == Kind::LendWrite {
                 self.uses.accesses.push(Access {
                     kind: Kind::ReadBack,
+                    node: self.node,
                     ..access
                 });
             }

@@ -7,13 +7,14 @@ use super::fact::{Fact, Role};
 use super::table::{PARAM_OFFSET, Setting, Uses};
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::constant::sign_extend;
+use crate::ir::edges::contexts;
 use crate::ir::life::ended_slot;
 use crate::ir::memory::has_effects;
+use crate::ir::walk::{insts, resolved};
 use crate::report::{Reason, Remark};
 use core::ops::Range;
 use cranelift_codegen::ir::{
-    ExceptionTableItem, Function, Inst, InstructionData, Opcode, StackSlot, StackSlotKind, Value,
-    types,
+    DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, StackSlotKind, Value, types,
 };
 use cranelift_codegen::packed_option::ReservedValue;
 
@@ -39,7 +40,6 @@ impl Uses {
         setting: Setting,
         follow_params: bool,
     ) {
-        self.known.clear();
         self.lowered.clear();
         run(self, func, graph, setting, follow_params);
         self.sum_up();
@@ -91,7 +91,6 @@ impl Scan<'_> {
         uses.leads.crowded_calls.clear();
         uses.calls.unknown.clear();
         uses.passed.clear();
-        uses.calls.returns_twice = None;
         uses.calls.has_stack_maps = false;
         uses.overrun = None;
         uses.slots.clear();
@@ -135,16 +134,18 @@ impl Scan<'_> {
         let block = self.graph.block(node);
         let start = self.uses.accesses.len() as u32;
         if node != Node::default() {
-            for (index, &param) in self.func.dfg.block_params(block).iter().enumerate() {
-                self.uses.facts[param] = self.param(index, param);
+            if self.graph.has_params(node) {
+                for (index, &param) in self.func.dfg.block_params(block).iter().enumerate() {
+                    self.uses.facts[param] = self.param(index, param);
+                }
             }
-            self.read_back_after_try_call();
+            if !self.func.dfg.exception_tables.is_empty() {
+                self.read_back_after_try_call();
+            }
         }
-        // Unlike `block_insts`, this is inlined.
-        let mut next = self.func.layout.first_inst(block);
-        while let Some(inst) = next {
-            next = self.func.layout.next_inst(inst);
-            self.inst(inst);
+        let func = self.func;
+        for inst in insts(func, block) {
+            self.inst(&func.dfg, inst);
         }
         self.uses.by_node[node] = start..self.uses.accesses.len() as u32;
     }
@@ -181,10 +182,10 @@ impl Scan<'_> {
     fn back_edges_agree(&mut self) -> bool {
         let mut agree = true;
         for node in self.graph.nodes() {
-            let back_edges = self.graph.entries_and_back_edges(node).1;
-            if back_edges.is_empty() {
+            if !self.graph.is_header(node) {
                 continue;
             }
+            let back_edges = self.graph.entries_and_back_edges(node).1;
             let params = self.func.dfg.block_params(self.graph.block(node));
             for (index, &param) in params.iter().enumerate() {
                 let assumed = self.uses.facts[param];
@@ -237,9 +238,8 @@ impl Scan<'_> {
     }
 
     #[inline(always)]
-    fn inst(&mut self, inst: Inst) {
+    fn inst(&mut self, dfg: &DataFlowGraph, inst: Inst) {
         use InstructionData as Data;
-        let dfg = &self.func.dfg;
         match dfg.insts[inst] {
             Data::StackAddr {
                 stack_slot, offset, ..
@@ -347,9 +347,6 @@ impl Scan<'_> {
         }
         match *data {
             InstructionData::BranchTable { .. } => self.edges(inst),
-            InstructionData::FuncAddr { func_ref, .. } => {
-                self.classify(inst, func_ref);
-            }
             _ if opcode == Opcode::SequencePoint => self.keep_tagged_slots(inst),
             // From 0.138 on, not every safepoint is a call.
             _ if opcode.is_safepoint() => drop(self.keep_mapped_slots(inst)),
@@ -359,12 +356,8 @@ impl Scan<'_> {
 
     fn edges(&mut self, inst: Inst) {
         let graph = self.graph;
-        for (position, successor) in (0..).zip(graph.successors(self.node)) {
-            let edge = Edge {
-                node: self.node,
-                position,
-            };
-            for (index, arg) in graph.arguments(edge).iter().enumerate() {
+        for &successor in graph.successors(self.node) {
+            for (index, arg) in graph.passed(successor).iter().enumerate() {
                 let fact = arg.expand().map_or(Fact::Unknown, |arg| self.operand(arg));
                 if fact.slot().is_some() {
                     let param = self.func.dfg.block_params(graph.block(successor.node))[index];
@@ -380,11 +373,9 @@ impl Scan<'_> {
     fn contexts(&mut self, inst: Inst) {
         let dfg = &self.func.dfg;
         if let Some(table) = dfg.insts[inst].exception_table() {
-            for item in dfg.exception_tables[table].items() {
-                if let ExceptionTableItem::Context(context) = item {
-                    let fact = self.operand(context);
-                    self.escape(fact, inst, Cause::Call);
-                }
+            for context in contexts(dfg, table) {
+                let fact = self.operand(context);
+                self.escape(fact, inst, Cause::Call);
             }
         }
     }
@@ -395,10 +386,12 @@ impl Scan<'_> {
         self.used(value, Role::Computed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn used(&mut self, value: Value, least: Role) -> Fact {
-        let value = self.uses.resolve(self.func, value);
-        let fact = &mut self.uses.facts[value];
+        let mut fact = &mut self.uses.facts[value];
+        if matches!(fact, Fact::Unseen) {
+            fact = &mut self.uses.facts[resolved(&self.func.dfg, value)];
+        }
         if let Fact::Loaded { role, .. } = fact {
             *role = least.max(*role);
         }
@@ -430,6 +423,7 @@ impl Scan<'_> {
     ) -> &mut Access {
         self.uses.accesses.push_mut(Access {
             inst,
+            node: self.node,
             kind,
             slot: slot.into(),
             start: bytes.start,

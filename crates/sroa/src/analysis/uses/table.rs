@@ -4,9 +4,10 @@ use super::access::{Access, Cause, Kind, NO_ACCESS, SlotUse};
 use super::fact::{Fact, Role};
 use crate::analysis::graph::{Graph, Node};
 use crate::callees::Callees;
-use crate::ir::libc::Known;
+use crate::ir::libc::{Known, classify, is_listed};
 use crate::ir::range::{indices, widen};
 use crate::ir::target::Target;
+use crate::ir::walk::resolved;
 use crate::options::Options;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -50,8 +51,6 @@ pub struct Leads {
 pub struct Calls {
     /// All but those of the C library's memory functions.
     pub unknown: Vec<(Node, Inst)>,
-    /// One that may return twice.
-    pub returns_twice: Option<Inst>,
     pub has_stack_maps: bool,
 }
 
@@ -75,6 +74,7 @@ pub struct Uses {
     pub(super) by_node: SecondaryMap<Node, Range<u32>>,
     /// What loop parameters were found to be, against the assumption of an earlier attempt.
     pub(super) lowered: SecondaryMap<Value, Option<Fact>>,
+    /// It outlasts a scan, since no pass changes a callee.
     pub(super) known: SecondaryMap<FuncRef, Option<Known>>,
     /// Addresses passed along edges: the provisional escape, and the parameter.
     pub(super) passed: Vec<(u32, Value)>,
@@ -86,6 +86,15 @@ pub struct Setting<'a> {
     pub target: Target,
     pub options: &'a Options,
     pub callees: &'a dyn Callees,
+}
+
+impl Setting<'_> {
+    pub fn classify(self, func: &Function, callee: FuncRef) -> Known {
+        match is_listed(func, callee, self.callees, &self.options.returns_twice) {
+            true => Known::ReturnsTwice,
+            false => classify(func, callee, self.target.pointer, self.callees),
+        }
+    }
 }
 
 /// A scan, with what it was made from.
@@ -101,6 +110,20 @@ pub struct Scanned<'a> {
 pub const PARAM_OFFSET: u32 = 1 << 28;
 
 impl Uses {
+    /// Forgets the last function.
+    pub fn reset(&mut self) {
+        self.known.clear();
+    }
+
+    /// Catches up with slots that nothing touches, and that have given up their space.
+    pub fn note_released(&mut self, func: &Function) {
+        for (slot, data) in &func.sized_stack_slots {
+            if data.size == 0 {
+                (self.slots[slot].size, self.slots[slot].declared_size) = (0, 0);
+            }
+        }
+    }
+
     pub(super) fn sum_up(&mut self) {
         for access in &self.accesses {
             let Some(slot) = access.slot.expand() else {
@@ -148,14 +171,17 @@ impl Uses {
 
     #[inline]
     pub fn fact(&self, func: &Function, value: Value) -> Fact {
-        self.facts[self.resolve(func, value)]
+        match self.facts[value] {
+            Fact::Unseen => self.facts[resolved(&func.dfg, value)],
+            fact => fact,
+        }
     }
 
     /// As `resolve_aliases` at the time of the scan, but without a call for most values.
     #[inline]
     pub fn resolve(&self, func: &Function, value: Value) -> Value {
         match self.facts[value] {
-            Fact::Unseen => func.dfg.resolve_aliases(value),
+            Fact::Unseen => resolved(&func.dfg, value),
             _ => value,
         }
     }

@@ -1,7 +1,8 @@
 //! What is known of integers at a point: their range, and how pairs of them compare. That follows
 //! from how each was computed, and from the branches on the way there.
 
-use crate::ir::constant::{fold_binary, zero_extend};
+use crate::ir::constant::{self, fold_binary, zero_extend};
+use crate::ir::walk::resolved;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
@@ -61,9 +62,9 @@ impl Default for Bounds {
 #[derive(Clone, Copy)]
 pub struct Mark(usize, usize);
 
+#[inline]
 fn is_small_int(dfg: &DataFlowGraph, value: Value) -> bool {
-    let ty = dfg.value_type(value);
-    ty.is_int() && ty.bits() <= 64
+    constant::is_small_int(dfg.value_type(value))
 }
 
 impl Bounds {
@@ -217,12 +218,12 @@ impl Bounds {
                 Some(InstructionData::Unary {
                     opcode: Opcode::Uextend,
                     arg,
-                }) => value = dfg.resolve_aliases(arg),
+                }) => value = resolved(dfg, arg),
                 Some(InstructionData::IntCompare { cond, args, .. })
                     if is_small_int(dfg, args[0]) =>
                 {
                     let cond = if is_true { cond } else { cond.complement() };
-                    let [x, y] = args.map(|arg| dfg.resolve_aliases(arg));
+                    let [x, y] = args.map(|arg| resolved(dfg, arg));
                     self.relations.push(([x, y], cond));
                     self.constrain(dfg, x, cond, self.span(dfg, y));
                     self.constrain(dfg, y, cond.swap_args(), self.span(dfg, x));

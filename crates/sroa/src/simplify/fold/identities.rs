@@ -4,9 +4,10 @@ use crate::ir::constant::literal;
 use crate::ir::target::Target;
 use crate::ir::trace::narrowest;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, types};
 
 /// An earlier value that `result`, of `inst`, always equals.
+#[inline]
 pub fn same_value(dfg: &DataFlowGraph, target: Target, inst: Inst, result: Value) -> Option<Value> {
     let opcode = dfg.insts[inst].opcode();
     if !matches!(
@@ -33,6 +34,7 @@ pub fn halves(dfg: &DataFlowGraph, value: Value) -> Option<[Value; 2]> {
 }
 
 /// The result of a test for equality of two wide constants.
+#[inline]
 pub fn wide_equality(dfg: &DataFlowGraph, inst: Inst) -> Option<i64> {
     let InstructionData::IntCompare {
         cond: cond @ (IntCC::Equal | IntCC::NotEqual),
@@ -42,6 +44,7 @@ pub fn wide_equality(dfg: &DataFlowGraph, inst: Inst) -> Option<i64> {
     else {
         return None;
     };
+    (dfg.value_type(args[0]) == types::I128).then_some(())?;
     let constant = |value| {
         let [low, high] = halves(dfg, value)?;
         literal(dfg, low).zip(literal(dfg, high))

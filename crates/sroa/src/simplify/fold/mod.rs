@@ -15,38 +15,39 @@
 //!
 //! Blocks are visited once, each after its dominator and after all that lead to it, back edges
 //! aside. Those are taken to be live and to bring anything. What is left dead goes with the next
-//! run of `promote`.
+//! `sweep`.
 
 mod bounds;
 mod identities;
 mod loads;
+mod values;
 mod vectors;
 
 use super::branches::{make_jump, simplify_branch};
 use crate::analysis::cache::Changed;
 use crate::analysis::dominators::Dominators;
 use crate::analysis::graph::{Edge, Graph, Node};
-use crate::analysis::uses::table::Setting;
 use crate::ir::constant::{literal, sign_extend, taken_edge, zero_extend};
 use crate::ir::edges::{destinations, names_blocks};
-use crate::ir::edit::{alias, replace_result};
+use crate::ir::edit::{alias, replace_result, resolve_operands};
 use crate::ir::life::ended_slot;
 use crate::ir::memory::{has_effects, is_exact, memory_type};
 use crate::ir::number::{Number, Term};
 use crate::ir::target::Target;
+use crate::ir::walk::resolved;
 use crate::slots::context::Context;
 use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use bounds::{Bounds, Mark, union};
-use cranelift_codegen::FxHashMap;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
     BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
 };
 use identities::{call_directly, halves, same_value, wide_equality};
 use loads::{Loads, Location};
 use smallvec::SmallVec;
+use values::{Key, Values};
 use vectors::use_whole_vector;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -58,21 +59,13 @@ enum Exit {
     Never,
 }
 
-/// What makes two pure values equal.
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Sum(Number),
-    Operation(InstructionData),
-}
-
 #[derive(Default)]
 pub struct Folder {
     exits: SecondaryMap<Node, Exit>,
     /// Parameters to remove once the edges are no longer needed as they are.
     repeated: Vec<(Node, usize)>,
     numbers: SecondaryMap<Value, Option<Number>>,
-    /// The latest value of each kind, and its block.
-    values: FxHashMap<(Key, Type), (Value, Node)>,
+    values: Values,
     /// The values that are computed from the address of a slot.
     slot_addresses: EntitySet<Value>,
     bounds: Bounds,
@@ -96,18 +89,14 @@ struct Place<'a> {
 
 impl Folder {
     pub fn run(&mut self, cx: &mut Context) -> Changed {
-        let (func, edges) = (&mut *cx.func, &mut *cx.edges);
-        let Setting {
-            target, options, ..
-        } = cx.setting;
+        self.keeps_loads = cx.keeps_loads();
+        let (func, edges, target) = (&mut *cx.func, &mut *cx.edges, cx.setting.target);
         if names_blocks(func) {
             return Changed::Nothing;
         }
         let (graph, dominators) = cx.cache.dominators(func);
         edges.begin(func, graph);
         self.reset(func);
-        self.keeps_loads = (func.sized_stack_slots.iter())
-            .any(|(slot, data)| data.key.is_some() || options.pins(slot).is_some());
         for &node in dominators.preorder() {
             let at = Place {
                 target,
@@ -159,11 +148,7 @@ impl Folder {
         self.repeated.clear();
         self.numbers.clear();
         self.numbers.resize(func.dfg.num_values());
-        // Clearing a table takes as long as it is large.
-        if self.values.capacity() > 4 * func.dfg.num_values() {
-            self.values = FxHashMap::default();
-        }
-        self.values.clear();
+        self.values.reset(func);
         self.slot_addresses.clear();
         self.bounds.reset(&func.dfg);
         self.scopes.clear();
@@ -186,13 +171,13 @@ impl Folder {
     /// Tells whether the block may be reached, and learns what the edges into it tell.
     fn enter(&mut self, func: &mut Function, at: Place) -> bool {
         let (entries, back_edges) = at.graph.entries_and_back_edges(at.node);
-        let taken: SmallVec<[_; 8]> = entries
-            .iter()
-            .copied()
-            .filter(|&edge| self.is_taken(edge))
-            .collect();
+        let (mut few, mut taken) = (SmallVec::<[_; 8]>::new(), entries);
+        if !entries.iter().all(|&edge| self.is_taken(edge)) {
+            few.extend(entries.iter().copied().filter(|&edge| self.is_taken(edge)));
+            taken = &few;
+        }
         self.loads
-            .enter(if back_edges.is_empty() { &taken } else { &[] });
+            .enter(if back_edges.is_empty() { taken } else { &[] });
         // In an irreducible loop, a later block may lead here from outside.
         let has_side_entry = back_edges
             .iter()
@@ -204,8 +189,8 @@ impl Folder {
             }
             _ => {}
         }
-        if func.dfg.num_block_params(at.graph.block(at.node)) > 0 {
-            self.merge_params(func, at, &taken, back_edges);
+        if at.graph.has_params(at.node) {
+            self.merge_params(func, at, taken, back_edges);
         }
         true
     }
@@ -235,11 +220,8 @@ impl Folder {
         let mut replacements = SmallVec::<[_; 8]>::new();
         for (index, &param) in params.iter().enumerate() {
             let dfg = &func.dfg;
-            let argument = |&edge: &Edge| {
-                at.graph
-                    .argument(edge, index)
-                    .map(|arg| dfg.resolve_aliases(arg))
-            };
+            let argument =
+                |&edge: &Edge| at.graph.argument(edge, index).map(|arg| resolved(dfg, arg));
             let Some(first) = argument(&taken[0]).filter(|&first| first != param) else {
                 continue;
             };
@@ -291,12 +273,7 @@ impl Folder {
     }
 
     fn visit(&mut self, func: &mut Function, at: Place, inst: Inst) {
-        for index in 0..func.dfg.inst_args(inst).len() {
-            let arg = func.dfg.inst_args(inst)[index];
-            if func.dfg.value_is_alias(arg) {
-                func.dfg.inst_args_mut(inst)[index] = func.dfg.resolve_aliases(arg);
-            }
-        }
+        resolve_operands(&mut func.dfg, inst, drop);
         match func.dfg.insts[inst] {
             InstructionData::Jump { .. }
             | InstructionData::Brif { .. }
@@ -326,6 +303,19 @@ impl Folder {
                     self.note_change();
                 }
             }
+            InstructionData::UnaryImm {
+                opcode: Opcode::Iconst,
+                imm,
+            } => {
+                let result = func.dfg.first_result(inst);
+                let ty = func.dfg.value_type(result);
+                let (number, bits) = (sign_extend(imm.bits(), ty), zero_extend(imm.bits(), ty));
+                self.bounds.define(result, (bits, bits));
+                if let Some(earlier) = self.find_sum(at, Number::from_constant(number), ty, result)
+                {
+                    self.replace(func, inst, earlier);
+                }
+            }
             data if ended_slot(&data).is_some() => {}
             data if data.opcode().is_call() => {
                 self.loads.forget();
@@ -335,7 +325,9 @@ impl Folder {
             }
             data => {
                 let opcode = data.opcode();
-                if opcode.can_load() || opcode.can_store() || opcode.other_side_effects() {
+                if has_effects(opcode)
+                    && (opcode.can_load() || opcode.can_store() || opcode.other_side_effects())
+                {
                     self.loads.forget();
                 } else if let &[result] = func.dfg.inst_results(inst)
                     && let Some(earlier) = self.compute(func, at, inst, result)
@@ -366,6 +358,7 @@ impl Folder {
         let is_address = match func.dfg.insts[inst] {
             InstructionData::StackAddr { .. } => true,
             InstructionData::IntCompare { .. } => false,
+            _ if self.slot_addresses.is_empty() => false,
             _ => (func.dfg.inst_args(inst).iter()).any(|&arg| self.slot_addresses.contains(arg)),
         };
         if is_address {
@@ -382,7 +375,10 @@ impl Folder {
         inst: Inst,
         result: Value,
     ) -> Option<Value> {
-        if use_whole_vector(func, at.target, inst, result) {
+        let opcode = func.dfg.insts[inst].opcode();
+        if matches!(opcode, Opcode::Insertlane | Opcode::Bor)
+            && use_whole_vector(func, at.target, inst, result)
+        {
             self.note_change();
         }
         let (data, ty) = (func.dfg.insts[inst], func.dfg.value_type(result));
@@ -407,39 +403,45 @@ impl Folder {
         {
             number = Some(Number::from_constant(sign_extend(low as i64, ty)));
         }
-        let key = match number {
+        match number {
             Some(Number {
                 base: Term::Value(value),
                 offset: 0,
-            }) => return Some(value),
-            Some(number) => Key::Sum(number),
+            }) => Some(value),
+            Some(number) => {
+                let earlier = self.find_sum(at, number, ty, result);
+                if let (None, Some(bits)) = (earlier, number.constant()) {
+                    func.replace(inst).iconst(ty, bits);
+                    self.bounds.derive(&func.dfg, inst, result);
+                    self.note_change();
+                }
+                earlier
+            }
             None if has_effects(data.opcode())
                 || matches!(data, InstructionData::MultiAry { .. }) =>
             {
-                return None;
+                None
             }
             None => match same_value(&func.dfg, at.target, inst, result) {
-                Some(value) => return Some(value),
+                Some(value) => Some(value),
                 // The scan loses track of an address here, and each life of the slot must show that.
-                None if is_address && data.opcode() != Opcode::Iadd => return None,
-                None => Key::Operation(data),
+                None if is_address && data.opcode() != Opcode::Iadd => None,
+                None => self
+                    .values
+                    .find(at.dominators, at.node, Key::operation(data, ty), result),
             },
-        };
-        let latest = self.values.entry((key, ty)).or_insert((result, at.node));
-        if latest.0 != result && at.dominators.dominates(latest.1, at.node) {
-            return Some(latest.0);
         }
-        *latest = (result, at.node);
-        self.numbers[result] = number;
-        if let Some(bits) = number
-            .and_then(Number::constant)
-            .filter(|_| data.opcode() != Opcode::Iconst)
-        {
-            func.replace(inst).iconst(ty, bits);
-            self.bounds.derive(&func.dfg, inst, result);
-            self.note_change();
+    }
+
+    #[inline]
+    fn find_sum(&mut self, at: Place, number: Number, ty: Type, result: Value) -> Option<Value> {
+        let earlier = self
+            .values
+            .find(at.dominators, at.node, Key::sum(number, ty), result);
+        if earlier.is_none() {
+            self.numbers[result] = Some(number);
         }
-        None
+        earlier
     }
 
     fn access(&mut self, func: &mut Function, target: Target, inst: Inst) {
@@ -515,9 +517,6 @@ impl Folder {
 
 /// Such a guard is there for the branch that is mispredicted, so its condition must stay.
 fn has_spectre_guards(func: &Function) -> bool {
-    let mut insts = func
-        .layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block));
+    let mut insts = (0..func.dfg.num_insts()).map(Inst::new);
     insts.any(|inst| func.dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard)
 }

@@ -25,6 +25,7 @@ use crate::ir::range::overlap;
 use crate::ir::target::{is_full_vector, vector_of};
 use crate::report::Transform;
 use crate::slots::context::Context;
+use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -90,7 +91,7 @@ pub fn join_lanes(cx: &mut Context) -> Changed {
         return Changed::Nothing;
     }
     let mut scalar_stores = SecondaryMap::<StackSlot, usize>::new();
-    let mut groups = SmallVec::<[SmallVec<[&Access; 16]>; 2]>::new();
+    let mut groups = Vec::new();
     let mut group = SmallVec::<[&Access; 16]>::new();
     for access in &uses.accesses {
         let Some(slot) = access
@@ -123,8 +124,8 @@ pub fn join_lanes(cx: &mut Context) -> Changed {
         }
     }
 
-    let mut recipes = SmallVec::<[_; 2]>::new();
-    for stores in groups {
+    let mut recipes = Vec::new();
+    for stores in &groups {
         let slot = stores[0].slot.unwrap();
         // Two lanes are not worth the moves in and out of a vector, unless it is one already.
         if (stores.len() > 2 || has_vectors.contains(slot))
@@ -134,7 +135,7 @@ pub fn join_lanes(cx: &mut Context) -> Changed {
                 stores.iter().map(|store| store.value).collect(),
             )
             && (has_vectors.contains(slot) || recipe.has_gain(func, stores.len()))
-            && may_delay(func, input, &stores, &recipe.loads)
+            && may_delay(func, input, stores, &recipe.loads)
         {
             scalar_stores[slot] -= stores.len();
             recipes.push((slot, stores, recipe));

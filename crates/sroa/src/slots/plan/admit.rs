@@ -27,8 +27,7 @@ impl Plan {
                 && (slot_use.mentions > 0 && (debugging || !slot_use.reads.is_empty()))
                 && (shared.is_none()
                     || !debugging && slot_use.writes > 0 && !slot_use.has_promises)
-                && (slot_use.escape.is_none() || options.partial_escape)
-                && !(input.awaits_inlining && (slot_use.escape.is_some() || slot_use.is_borrowed));
+                && (slot_use.escape.is_none() || options.partial_escape);
             self.slots[slot] = SlotPlan {
                 open,
                 editable: kept.is_none(),

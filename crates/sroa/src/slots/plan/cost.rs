@@ -1,11 +1,12 @@
 //! Whether promotion pays, in loads and stores weighted by how often they run.
 
-use super::parts::{Home, Input, Part, Plan};
+use super::parts::{Home, Input, Plan};
 use crate::analysis::graph::Node;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::ir::memory::LONGEST_INLINE_COPY;
 use crate::ir::range::{overlap, widen};
 use crate::report::{Reason, Remark};
+use crate::slots::merges::Part;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Inst, StackSlot};
@@ -95,7 +96,7 @@ impl Tally {
 impl Plan {
     /// Chooses a home for the bytes that callees, indexing or escapes reach through memory.
     pub(super) fn weigh_shared_slots(&mut self, input: Input, costs: &mut Costs) {
-        let Input { graph, uses, .. } = input;
+        let uses = input.uses;
         let is_shared = |slot| uses.slots[slot].escape.or(uses.slots[slot].lend).is_some();
         if !(uses.slots.keys()).any(|slot| self.slots[slot].open && is_shared(slot)) {
             return;
@@ -122,15 +123,12 @@ impl Plan {
             }
         }
 
-        for node in graph.nodes() {
-            let weight = input.frequencies.of(node) + CODE_SIZE_WEIGHT;
-            for index in uses.in_node(node) {
-                let access = &uses.accesses[index];
-                if let Some(slot) = self.tracked_slot(index, access)
-                    && !overlap(&self.slots[slot].shared, &access.bytes()).is_empty()
-                {
-                    costs.tallies[slot].weigh(access, weight);
-                }
+        for (index, access) in uses.accesses.iter().enumerate() {
+            if let Some(slot) = self.tracked_slot(index, access)
+                && !overlap(&self.slots[slot].shared, &access.bytes()).is_empty()
+            {
+                let weight = input.frequencies.of(access.node) + CODE_SIZE_WEIGHT;
+                costs.tallies[slot].weigh(access, weight);
             }
         }
         for &(node, slot) in &self.handovers {

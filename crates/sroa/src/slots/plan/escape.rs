@@ -2,13 +2,54 @@
 
 use super::parts::{Input, Plan};
 use crate::analysis::budget::Budget;
+use crate::analysis::graph::Node;
 use crate::analysis::lives::{GROUP, Lives, MAX_GROUPS, members};
 use crate::analysis::uses::access::Kind;
 use crate::report::{Reason, Remark};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::StackSlot;
+use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
 
+/// What a sweep over the accesses has seen of a slot that escapes.
+#[derive(Clone, Copy, Default)]
+pub struct Seen {
+    escape: PackedOption<Node>,
+    /// The block of a write that no escape has followed yet.
+    write: PackedOption<Node>,
+    may_gain: bool,
+}
+
+pub type Escapes = SecondaryMap<StackSlot, Seen>;
+
 impl Plan {
+    /// Most slots that escape are filled just before, and read only after. Those gain nothing.
+    pub(super) fn refuse_idle_escapes(&mut self, input: Input, all: &mut Escapes) {
+        let uses = input.uses;
+        all.clear();
+        all.resize(uses.slots.len());
+        for access in &uses.accesses {
+            let Some(slot) = access.slot.expand().filter(|&slot| self.slots[slot].open) else {
+                continue;
+            };
+            let (seen, node) = (&mut all[slot], access.node);
+            let is_out = |escape| input.dominators.dominates(escape, node);
+            if seen.may_gain || seen.escape.expand().is_some_and(is_out) {
+                continue;
+            }
+            seen.may_gain = seen.write.expand().is_some_and(|write| write != node);
+            match access.kind {
+                Kind::Escape => (seen.escape, seen.write) = (node.into(), None.into()),
+                Kind::Store | Kind::CopyTo | Kind::Fill => seen.write = node.into(),
+                Kind::Nothing => {}
+                _ => seen.may_gain = true,
+            }
+        }
+        for (slot, seen) in all.iter().filter(|(_, seen)| seen.escape.is_some()) {
+            self.slots[slot].open &= seen.may_gain || seen.write.is_some();
+        }
+    }
+
     pub(super) fn find_private_accesses(&mut self, input: Input, lives: &mut Lives) {
         let slots = input.uses.slots.iter();
         let slots = slots.filter(|&(slot, uses)| self.slots[slot].open && uses.escape.is_some());

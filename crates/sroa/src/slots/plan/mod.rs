@@ -7,17 +7,18 @@ mod conclude;
 mod cost;
 mod cut;
 mod escape;
-pub mod merges;
+mod events;
 mod packing;
 pub mod parts;
-mod pressure;
+pub mod pressure;
 mod shape;
 
 use super::context::Limit;
+use super::merges::Merges;
 use crate::analysis::lives::Lives;
 use crate::analysis::uses::access::SlotUse;
 use cost::Costs;
-use merges::Merges;
+use escape::Escapes;
 use packing::Packing;
 use parts::{Input, Plan};
 use pressure::Pressure;
@@ -28,6 +29,7 @@ use shape::Shapes;
 pub struct Planner {
     pub plan: Plan,
     pub merges: Merges,
+    escapes: Escapes,
     lives: Lives,
     costs: Costs,
     packing: Packing,
@@ -55,6 +57,11 @@ impl Planner {
         plan.parts.clear();
         plan.handovers.clear();
         plan.admit(input, allowed, wait_for_holders);
+        plan.refuse_idle_escapes(input, &mut self.escapes);
+        if !plan.slots.values().any(|slot| slot.open) {
+            self.merges.begin(input.graph, 0);
+            return plan.conclude(input);
+        }
         plan.find_private_accesses(input, &mut self.lives);
         plan.weigh_shared_slots(input, &mut self.costs);
         plan.cut(input, &mut self.shapes);

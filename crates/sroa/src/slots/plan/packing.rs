@@ -8,11 +8,12 @@
 //! the packing would remain, and a copy besides.
 
 use super::cost::CODE_SIZE_WEIGHT;
-use super::parts::{Home, Input, Part, Parts, Plan};
+use super::parts::{Home, Input, Parts, Plan};
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::{Fact, Role};
 use crate::analysis::uses::table::Uses;
 use crate::report::Reason;
+use crate::slots::merges::Part;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_codegen::packed_option::PackedOption;
@@ -53,9 +54,11 @@ pub struct Packing {
 
 impl Packing {
     pub fn refuse_losses(&mut self, plan: &mut Plan, input: Input) {
-        let Input { graph, uses, .. } = input;
+        let uses = input.uses;
         self.find_inserts(plan, input);
-        if !(uses.slots.keys()).any(|slot| self.is_crowded(plan, uses, slot)) {
+        if !(uses.slots.keys())
+            .any(|slot| plan.slots[slot].open && self.is_crowded(plan, uses, slot))
+        {
             return;
         }
         self.accounts.clear();
@@ -77,11 +80,9 @@ impl Packing {
                 self.computed[group] += 1;
             }
         }
-        for node in graph.nodes() {
-            let weight = input.frequencies.of(node) + CODE_SIZE_WEIGHT;
-            for index in uses.in_node(node) {
-                self.charge(plan, uses, index, weight);
-            }
+        for (index, access) in uses.accesses.iter().enumerate() {
+            let weight = input.frequencies.of(access.node) + CODE_SIZE_WEIGHT;
+            self.charge(plan, uses, index, weight);
         }
         for slot in uses.slots.keys() {
             let group = self.group(slot);

@@ -8,15 +8,12 @@ use crate::analysis::uses::table::Uses;
 use crate::ir::target::Target;
 use crate::options::Options;
 use crate::report::{Reason, Remark};
+use crate::slots::merges::{Blocks, Part};
+use crate::slots::savings::Savings;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{Function, StackSlot, Type};
-
-/// A partition.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Part(u32);
-entity_impl!(Part, "part");
 
 /// Where the bytes of a partition are, for as long as the slot has not escaped.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -52,13 +49,13 @@ pub struct PartData {
 /// Consecutive partitions of one slot.
 #[derive(Clone, Copy, Default)]
 pub struct Parts {
-    pub(super) start: u32,
-    pub(super) end: u32,
+    pub start: u32,
+    pub end: u32,
 }
 
 impl Parts {
-    pub fn iter(self) -> impl Iterator<Item = Part> {
-        (self.start..self.end).map(Part)
+    pub fn iter(self) -> impl ExactSizeIterator<Item = Part> + Clone {
+        (self.start..self.end).map(Part::from_u32)
     }
 
     pub fn is_empty(self) -> bool {
@@ -104,10 +101,17 @@ pub struct Input<'a> {
     pub uses: &'a Uses,
     pub options: &'a Options,
     pub target: Target,
-    /// The bytes of slots that are already gone, which spills may take.
-    pub freed_bytes: u64,
-    /// See [`Promoter::awaits_inlining`](crate::slots::promote::Promoter::awaits_inlining).
-    pub awaits_inlining: bool,
+    pub savings: Savings,
+}
+
+impl<'a> Input<'a> {
+    pub fn blocks(self) -> Blocks<'a> {
+        Blocks {
+            func: self.func,
+            graph: self.graph,
+            dominators: self.dominators,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -154,10 +158,11 @@ impl Plan {
     }
 
     /// The slot of the access at `index`, if the access is to follow that slot's partitions.
+    #[inline]
     pub(super) fn tracked_slot(&self, index: usize, access: &Access) -> Option<StackSlot> {
+        let slot = access.slot.expand().filter(|&slot| self.slots[slot].open)?;
         let AccessPlan { exposed, dead, .. } = self.accesses[index];
-        let slot = access.slot.expand()?;
-        (self.slots[slot].open && !exposed && !dead && access.kind != Kind::Nothing).then_some(slot)
+        (!exposed && !dead && access.kind != Kind::Nothing).then_some(slot)
     }
 
     pub fn all(&self, parts: Parts, test: impl Fn(Home) -> bool) -> bool {

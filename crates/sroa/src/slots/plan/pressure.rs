@@ -9,15 +9,16 @@
 //! Where one of these goes too far, the partitions that are used least stay in memory. Lives are
 //! intervals of the list of accesses, which is about how the allocator shares spill slots too.
 
-use super::merges::Merges;
-use super::parts::{Input, Part, PartData, Plan};
+use super::parts::{Input, PartData, Plan};
 use crate::analysis::graph::Node;
 use crate::analysis::uses::access::Access;
-use crate::ir::target::{Bank, Banks, Target};
+use crate::ir::target::{Bank, Banks};
+use crate::slots::merges::{Merges, Part};
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::Function;
 
 /// The frame may grow by a quarter and this much.
 const FRAME_SLACK: u64 = 56;
@@ -27,9 +28,19 @@ const FREE_SPAN: u64 = 1 << 15;
 /// What a parameter that has no register costs for each run of its block, in loads and stores.
 const MOVE_COST: f32 = 0.5;
 /// Beyond this many edges into its parameters, the allocator takes quadratic time to join a value.
-const MAX_EDGES: u32 = 1024;
+pub const MAX_EDGES: u32 = 1024;
 /// No deeper nest of loops is looked at to end a life.
 const LOOP_DEPTH: usize = 8;
+
+/// What slots of so many bytes may become, with their spills.
+pub fn largest_frame(stock: u64) -> u64 {
+    stock + stock / 4 + FRAME_SLACK
+}
+
+/// How many blocks all values together may be live in.
+pub fn span_budget(func: &Function) -> u64 {
+    FREE_SPAN + SPAN_PER_INST * func.dfg.num_insts() as u64
+}
 
 #[derive(Clone, Copy, Default)]
 struct Life {
@@ -73,18 +84,20 @@ impl Pressure {
         } = input;
         let (mut spills, mut count) = (0, 0);
         for part in plan.parts.keys().filter(|&part| plan.has_values(part)) {
-            spills += spill_bytes(target, &plan.parts[part]);
+            spills += target.spill_bytes(plan.parts[part].carrier);
             count += 1;
         }
-        let (mut stock, mut staying) = (input.freed_bytes, 0);
+        let (mut stock, mut staying) = (input.savings.freed, 0);
         for (slot, slot_use) in &uses.slots {
             let bytes = u64::from(slot_use.size).next_multiple_of(8);
             stock += bytes;
             let stays = plan.slots[slot].remark.is_some();
             staying += if stays { bytes } else { 0 };
         }
-        let room = stock + stock / 4 + FRAME_SLACK - staying;
-        let span_budget = FREE_SPAN + SPAN_PER_INST * func.dfg.num_insts() as u64;
+        let room = (largest_frame(stock) - staying)
+            .saturating_sub(input.savings.spent)
+            .max(FRAME_SLACK);
+        let span_budget = span_budget(func);
         if spills <= room && count * graph.len() as u64 <= span_budget {
             return;
         }
@@ -104,7 +117,8 @@ impl Pressure {
             // Only a value that is narrower than its spill slot is better off in its own.
             let is_narrow = |data: &PartData| {
                 let is_alone = plan.slots[data.slot].parts.iter().count() == 1;
-                spill_bytes(target, data) > if is_alone { 8 } else { data.bytes.len() as u64 }
+                target.spill_bytes(data.carrier)
+                    > if is_alone { 8 } else { data.bytes.len() as u64 }
             };
             for part in self.evict(plan, input, is_narrow, is_over(room - FRAME_SLACK)) {
                 plan.demote(input, part);
@@ -141,7 +155,7 @@ impl Pressure {
         if crowded.is_empty() && merges.edges <= MAX_EDGES {
             return false;
         }
-        merges.retain_live(input, &mut crowded);
+        merges.retain_live(input.blocks(), &mut crowded);
         self.measure(plan, input);
 
         // In each block, the hottest first.
@@ -295,9 +309,4 @@ impl Pressure {
             }
         }
     }
-}
-
-fn spill_bytes(target: Target, data: &PartData) -> u64 {
-    let (bank, registers) = target.bank_of(data.carrier);
-    u64::from(registers * target.banks[bank].spill_bytes)
 }

@@ -5,7 +5,7 @@ use super::rewriter::Rewriter;
 use crate::ir::target::{int_type, is_full_vector};
 use crate::ir::trace::narrowest;
 use crate::report::Transform;
-use crate::slots::plan::merges::MergeId;
+use crate::slots::merges::MergeId;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode};
 use cranelift_codegen::ir::{Type, Value, types};

@@ -7,7 +7,7 @@ use crate::ir::libc::Known;
 use crate::ir::memory::{LONGEST_INLINE_COPY, plain_flags};
 use crate::ir::target::{int_type, is_full_vector};
 use crate::report::Transform;
-use crate::slots::plan::parts::Part;
+use crate::slots::merges::Part;
 use crate::version::with_flag;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData};
 use cranelift_codegen::ir::{Type, Value, types};

@@ -23,13 +23,10 @@ use cranelift_codegen::ir::{InstBuilder, types};
 use rewriter::Rewriter;
 
 impl Rewriter<'_> {
-    /// Tells whether any instruction or parameter was removed.
-    /// With no `dominators`, the plan must be empty.
-    pub fn run(mut self, dominators: Option<&Dominators>) -> bool {
+    pub fn run(mut self, dominators: &Dominators) {
         let scratch = &mut *self.scratch;
         scratch.contents.clear();
-        scratch.current.clear();
-        scratch.current.resize(self.plan.parts.len());
+        scratch.current.reset(self.plan.parts.len());
         scratch.incoming.clear();
         scratch
             .incoming
@@ -47,11 +44,8 @@ impl Rewriter<'_> {
         number_constants_densely(self.pos.func);
         self.choose_labels();
         self.fold_addresses();
-        debug_assert!(dominators.is_some() || self.uses.accesses.is_empty());
-        if let Some(dominators) = dominators {
-            self.rename(dominators);
-        }
-        self.sweep()
+        self.rename(dominators);
+        self.sweep();
     }
 
     fn fold_addresses(&mut self) {

@@ -13,7 +13,8 @@ use crate::ir::memory::is_removable;
 use crate::ir::range::overlap;
 use crate::ir::target::is_raw;
 use crate::report::Transform;
-use crate::slots::plan::parts::{Home, Part, Parts};
+use crate::slots::merges::Part;
+use crate::slots::plan::parts::{Home, Parts};
 use core::ops::Range;
 use cranelift_codegen::ir::{Endianness, Inst, InstructionData, MemFlagsData, Opcode, Value};
 use smallvec::{SmallVec, smallvec};
@@ -21,10 +22,8 @@ use smallvec::{SmallVec, smallvec};
 impl Rewriter<'_> {
     pub(super) fn rename(&mut self, dominators: &Dominators) {
         let (plan, graph) = (self.plan, self.graph);
-        self.scratch.undo.clear();
-        self.scratch.scopes.clear();
         for &node in dominators.preorder() {
-            self.enter_scope(node, dominators.parent(node));
+            self.scratch.current.enter(node, dominators.parent(node));
             for merge in self.merges.in_node(node) {
                 let part = self.merges.all[merge].part;
                 let piece = Piece::new(Source::Merge(merge), plan.parts[part].bytes.len() as u32);
@@ -38,24 +37,11 @@ impl Rewriter<'_> {
             {
                 self.write_back(plan.slots[slot].parts, graph.terminator(node));
             }
-            for edge in graph.successors(node) {
-                for merge in self.merges.in_node(edge.node) {
-                    let merge = &self.merges.all[merge];
-                    let place = (merge.first_edge + edge.position) as usize;
-                    self.scratch.incoming[place] = self.scratch.current[merge.part];
-                }
+            if !self.merges.all.is_empty() {
+                let scratch = &mut *self.scratch;
+                (scratch.current).leave(graph, self.merges, &mut scratch.incoming);
             }
         }
-    }
-
-    fn enter_scope(&mut self, node: Node, parent: Node) {
-        let scratch = &mut *self.scratch;
-        while let Some((_, mark)) = scratch.scopes.pop_if(|&mut (open, _)| open != parent) {
-            for (part, run) in scratch.undo.drain(mark..).rev() {
-                scratch.current[part] = run;
-            }
-        }
-        scratch.scopes.push((node, scratch.undo.len()));
     }
 
     fn rename_accesses(&mut self, node: Node) {
@@ -114,7 +100,7 @@ impl Rewriter<'_> {
         self.record(Transform::Load);
         let mut run = self
             .whole_register(access, parts)
-            .map_or(Run::default(), |part| self.scratch.current[part]);
+            .map_or(Run::default(), |part| self.scratch.current.get(part));
         if run.is_empty() {
             let pieces = self.gather(access, parts, Home::has_values);
             run = self.scratch.contents.save(&pieces);
@@ -132,7 +118,7 @@ impl Rewriter<'_> {
             self.record(Transform::Store);
             self.scratch.retired[inst] = true;
             run.in_memory = false;
-            return self.set(part, run);
+            return self.scratch.current.set(part, run);
         }
         let stays = self.plan.all(parts, Home::has_memory);
         if parts.is_empty() && self.scratch.pending[access.value].is_empty() {
@@ -305,7 +291,7 @@ impl Rewriter<'_> {
     }
 
     fn append_content(&self, pieces: &mut Pieces, part: Part, bytes: Range<u32>) {
-        let (run, len) = (self.scratch.current[part], bytes.end - bytes.start);
+        let (run, len) = (self.scratch.current.get(part), bytes.end - bytes.start);
         if run.is_empty() {
             append(pieces, Piece::new(Source::Undefined, len));
         } else {
@@ -385,14 +371,14 @@ impl Rewriter<'_> {
         let mut start = None;
         self.goto(Point::Before(inst));
         for part in parts.iter() {
-            let (data, run) = (&self.plan.parts[part], self.scratch.current[part]);
+            let (data, run) = (&self.plan.parts[part], self.scratch.current.get(part));
             if data.home == Home::Register && !run.in_memory && !run.is_empty() {
                 self.record(Transform::WriteBack);
                 start.get_or_insert(self.slot_address(part));
                 self.append_content(&mut pieces, part, 0..data.bytes.len() as u32);
                 let mut stored = run;
                 stored.in_memory = true;
-                self.set(part, stored);
+                self.scratch.current.set(part, stored);
             } else if let Some(address) = start.take() {
                 self.write(&core::mem::take(&mut pieces), address, None);
             }
@@ -418,7 +404,7 @@ impl Rewriter<'_> {
                 .contents
                 .save(&[Piece::new(Source::Memory(read), len)]);
             run.in_memory = true;
-            self.set(part, run);
+            self.scratch.current.set(part, run);
         }
     }
 
@@ -427,11 +413,6 @@ impl Rewriter<'_> {
             Some(label) => self.labelled(part, pieces, point, label),
             None => self.scratch.contents.save(pieces),
         };
-        self.set(part, run);
-    }
-
-    fn set(&mut self, part: Part, run: Run) {
-        let old = core::mem::replace(&mut self.scratch.current[part], run);
-        self.scratch.undo.push((part, old));
+        self.scratch.current.set(part, run);
     }
 }

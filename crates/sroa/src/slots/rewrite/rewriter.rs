@@ -1,15 +1,16 @@
 //! The state of a rewrite, and its cursor.
 
 use super::content::{Contents, Point, Run};
-use crate::analysis::graph::{Graph, Node};
+use crate::analysis::graph::Graph;
 use crate::analysis::uses::table::Uses;
 use crate::ir::edit::replace_result;
 use crate::ir::target::Target;
 use crate::options::Options;
 use crate::report::{Report, Transform};
 use crate::slots::edges::EdgeEditor;
-use crate::slots::plan::merges::{MergeId, Merges};
-use crate::slots::plan::parts::{Part, Plan};
+use crate::slots::merges::{MergeId, Merges, Part};
+use crate::slots::plan::parts::Plan;
+use crate::slots::scopes::Scopes;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
@@ -22,10 +23,7 @@ pub struct Scratch {
     pub(super) contents: Contents,
     /// That of the cursor, which does not tell.
     pub(super) srcloc: SourceLoc,
-    pub(super) current: SecondaryMap<Part, Run>,
-    /// Earlier contents, to restore on leaving a subtree of the dominator tree.
-    pub(super) undo: Vec<(Part, Run)>,
-    pub(super) scopes: Vec<(Node, usize)>,
+    pub(super) current: Scopes<Run>,
     /// What each edge brings to each merge.
     pub(super) incoming: Vec<Run>,
     pub(super) params: SecondaryMap<MergeId, PackedOption<Value>>,

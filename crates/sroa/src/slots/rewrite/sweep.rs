@@ -5,17 +5,17 @@ use super::content::{Piece, Pieces, Point, Run, Source};
 use super::rewriter::Rewriter;
 use crate::analysis::graph::Node;
 use crate::analysis::uses::fact::Role;
+use crate::ir::edges::contexts;
 use crate::ir::edit::alias;
 use crate::ir::life::ended_slot;
 use crate::ir::memory::has_effects;
-use crate::slots::plan::merges::MergeId;
+use crate::slots::merges::MergeId;
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{BlockCall, ExceptionTableItem, Inst, InstructionData, Opcode};
-use cranelift_codegen::ir::{Type, Value, ValueDef};
-use smallvec::SmallVec;
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode};
+use cranelift_codegen::ir::{Type, Value};
 
 impl Rewriter<'_> {
-    pub(super) fn sweep(&mut self) -> bool {
+    pub(super) fn sweep(&mut self) {
         let (scratch, uses) = (&mut *self.scratch, self.uses);
         let values = self.pos.func.dfg.num_values();
         scratch.removable.clear();
@@ -42,22 +42,17 @@ impl Rewriter<'_> {
             }
         }
 
-        let mut has_removed = false;
         let (scratch, layout) = (&*self.scratch, &mut self.pos.func.layout);
         for &(inst, result) in uses.pure().iter().chain(&scratch.removable) {
             if !scratch.live[result] {
                 layout.remove_inst(inst);
-                has_removed = true;
             }
         }
         for &inst in uses.others().iter().filter(|&&inst| scratch.retired[inst]) {
             layout.remove_inst(inst);
-            has_removed = true;
         }
-        for node in self.graph.nodes().skip(1) {
-            has_removed |= self.remove_dead_params(node);
-        }
-        has_removed
+        let is_live = |param| self.scratch.live[param];
+        self.edges.retain_params(self.pos.func, self.graph, is_live);
     }
 
     /// Notes that `inst` goes unless its result is used, or marks what it uses.
@@ -81,11 +76,7 @@ impl Rewriter<'_> {
             }
             InstructionData::TryCall { exception, .. }
             | InstructionData::TryCallIndirect { exception, .. } => {
-                for item in dfg.exception_tables[exception].items() {
-                    if let ExceptionTableItem::Context(context) = item {
-                        self.scratch.worklist.push(context);
-                    }
-                }
+                self.scratch.worklist.extend(contexts(dfg, exception));
             }
             _ if ended_slot(data)
                 .is_some_and(|slot| self.func().sized_stack_slots[slot].size > 0) => {}
@@ -131,22 +122,7 @@ impl Rewriter<'_> {
         if let Some(original) = dfg.value_alias_dest_for_serialization(value) {
             return scratch.worklist.push(original);
         }
-        match dfg.value_def(value) {
-            ValueDef::Result(inst, _) => {
-                scratch.worklist.extend(dfg.inst_args(inst).iter().copied())
-            }
-            ValueDef::Param(block, index) => {
-                let edges = self
-                    .graph
-                    .predecessors(self.graph.node(block).unwrap_or_default());
-                scratch.worklist.extend(
-                    edges
-                        .iter()
-                        .filter_map(|&edge| self.graph.argument(edge, index)),
-                );
-            }
-            ValueDef::Union(..) => {}
-        }
+        self.graph.push_sources(dfg, value, &mut scratch.worklist);
     }
 
     fn build_load(&mut self, result: Value) {
@@ -209,29 +185,5 @@ impl Rewriter<'_> {
         let zero = self.carried(&[Piece::new(Source::Undefined, carrier.bytes())], carrier);
         self.scratch.zeros.push((carrier, zero));
         zero
-    }
-
-    fn remove_dead_params(&mut self, node: Node) -> bool {
-        let (block, live) = (self.graph.block(node), &self.scratch.live);
-        let dfg = &mut self.pos.func.dfg;
-        if dfg.block_params(block).iter().all(|&param| live[param]) {
-            return false;
-        }
-        let params = SmallVec::<[Value; 8]>::from_slice(dfg.block_params(block));
-        dfg.detach_block_params(block);
-        for &param in params.iter().filter(|&&param| live[param]) {
-            dfg.attach_block_param(block, param);
-        }
-        for &edge in self.graph.predecessors(node) {
-            self.edges
-                .edit(self.pos.func, self.graph, edge, |call, pool| {
-                    let args = call.args(pool).zip(&params);
-                    let kept: SmallVec<[_; 8]> = args
-                        .filter_map(|(arg, &param)| live[param].then_some(arg))
-                        .collect();
-                    *call = BlockCall::new(block, kept, pool);
-                });
-        }
-        true
     }
 }

@@ -307,7 +307,7 @@ impl Overlay {
 
     fn is_cyclic(&self, input: Input, node: Node) -> bool {
         let leader = self.components.leader(node);
-        !input.graph.entries_and_back_edges(leader).1.is_empty()
+        input.graph.is_header(leader)
     }
 
     /// Whether nothing from the event `next` on can tell the two objects from one.

@@ -2,20 +2,31 @@
 //!
 //! These are only candidates. The rewrite makes a parameter when something live asks for it.
 
-use super::parts::{Home, Input, Part, Plan};
 use crate::analysis::budget::Budget;
-use crate::analysis::dominators::Frontiers;
-use crate::analysis::graph::Node;
-use crate::analysis::uses::access::Kind;
-use crate::report::{Reason, Remark};
+use crate::analysis::dominators::{Dominators, Frontiers};
+use crate::analysis::graph::{Graph, Node};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::packed_option::PackedOption;
 
 /// With more edges than this into its merges, a partition is worth a liveness analysis.
 const CHEAP_EDGES: usize = 128;
 /// Cranelift's limit.
 const MAX_BLOCK_PARAMS: usize = u16::MAX as usize;
+
+/// A partition: some bytes of a slot that are promoted or left as one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Part(u32);
+entity_impl!(Part, "part");
+
+/// What merges are placed in.
+#[derive(Clone, Copy)]
+pub struct Blocks<'a> {
+    pub func: &'a Function,
+    pub graph: &'a Graph,
+    pub dominators: &'a Dominators,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct MergeId(u32);
@@ -34,7 +45,7 @@ struct EventId(u32);
 entity_impl!(EventId);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Effect {
+pub enum Effect {
     /// A read of what the block was entered with.
     Read,
     PartialWrite,
@@ -84,6 +95,41 @@ pub struct Merges {
 }
 
 impl Merges {
+    /// Forgets all. Tells whether any of so many partitions may need a merge.
+    pub fn begin(&mut self, graph: &Graph, parts: usize) -> bool {
+        self.all.clear();
+        self.by_node.clear();
+        self.edges = 0;
+        if parts == 0 || !graph.has_joins() {
+            return false;
+        }
+        self.events.clear();
+        self.histories.clear();
+        self.histories.resize(parts);
+        self.stamps.clear();
+        self.frontiers.clear();
+        true
+    }
+
+    /// Makes the merges of all of `parts`, whose events are recorded, or of none.
+    pub fn place(
+        &mut self,
+        input: Blocks,
+        parts: impl ExactSizeIterator<Item = Part>,
+        budget: &mut Budget,
+    ) -> Option<()> {
+        self.found.clear();
+        let count = parts.len();
+        for part in parts {
+            let history = self.histories[part];
+            if history.is_read && history.is_written_below_root {
+                self.find(input, part, budget)?;
+            }
+        }
+        self.commit(input, count)
+    }
+
+    #[inline]
     pub fn in_node(&self, node: Node) -> impl Iterator<Item = MergeId> {
         core::iter::successors(self.by_node[node].0.expand(), |&merge| {
             self.all[merge].next_in_node.expand()
@@ -91,7 +137,7 @@ impl Merges {
     }
 
     /// Drops from `crowded` the merges that nothing reads, and sorts the rest.
-    pub(super) fn retain_live(&mut self, input: Input, crowded: &mut Vec<(Part, Node)>) {
+    pub fn retain_live(&mut self, input: Blocks, crowded: &mut Vec<(Part, Node)>) {
         crowded.sort_unstable();
         self.stamps.clear();
         let (mut budget, mut marked) = (Budget::new(input.func), None);
@@ -106,11 +152,13 @@ impl Merges {
     }
 
     /// How many merges `node` has.
-    pub(super) fn count(&self, node: Node) -> u32 {
+    pub fn count(&self, node: Node) -> u32 {
         self.by_node[node].1
     }
 
-    fn record(&mut self, input: Input, node: Node, part: Part, effect: Effect) {
+    /// Events come block by block in reverse postorder, and in program order within each.
+    #[inline]
+    pub fn record(&mut self, input: Blocks, node: Node, part: Part, effect: Effect) {
         let history = &mut self.histories[part];
         if history.overwritten_in == node.into() {
             return;
@@ -141,14 +189,11 @@ impl Merges {
     }
 
     /// Adds the merges of `part` to `found`.
-    fn find(&mut self, input: Input, part: Part, budget: &mut Budget) -> Option<()> {
-        let Input {
+    fn find(&mut self, input: Blocks, part: Part, budget: &mut Budget) -> Option<()> {
+        let Blocks {
             graph, dominators, ..
         } = input;
         let history = self.histories[part];
-        if !(history.is_read && history.is_written_below_root) {
-            return Some(());
-        }
         self.frontiers.ensure(input.func, graph, dominators)?;
         let stamp = PackedOption::from(part);
         self.worklist.clear();
@@ -191,7 +236,7 @@ impl Merges {
     }
 
     /// Stamps the blocks on whose entry `part` is live.
-    fn mark_live(&mut self, input: Input, part: Part, budget: &mut Budget) -> Option<()> {
+    fn mark_live(&mut self, input: Blocks, part: Part, budget: &mut Budget) -> Option<()> {
         let stamp = PackedOption::from(part);
         for event in events(&self.events, self.histories[part]) {
             match event.effect {
@@ -218,7 +263,7 @@ impl Merges {
     }
 
     /// Turns `found` into merges, unless some block would get too many parameters.
-    fn commit(&mut self, Input { func, graph, .. }: Input, most_per_node: usize) -> Option<()> {
+    fn commit(&mut self, Blocks { func, graph, .. }: Blocks, most_per_node: usize) -> Option<()> {
         for &(node, _) in &self.found {
             let params = func.dfg.num_block_params(graph.block(node));
             if params + self.by_node[node].1 as usize + most_per_node > MAX_BLOCK_PARAMS {
@@ -243,69 +288,4 @@ impl Merges {
 fn events(all: &PrimaryMap<EventId, Event>, history: History) -> impl Iterator<Item = &Event> {
     let get = |event: PackedOption<EventId>| event.expand().map(|event| &all[event]);
     core::iter::successors(get(history.latest), move |event| get(event.earlier))
-}
-
-impl Plan {
-    pub(super) fn place_merges(&mut self, input: Input, merges: &mut Merges) {
-        merges.all.clear();
-        merges.by_node.clear();
-        merges.edges = 0;
-        if self.parts.is_empty() || !input.graph.has_joins() {
-            return;
-        }
-        merges.events.clear();
-        merges.histories.clear();
-        merges.histories.resize(self.parts.len());
-        merges.stamps.clear();
-        merges.frontiers.clear();
-        self.record_events(input, merges);
-
-        let mut budget = Budget::new(input.func);
-        for slot in input.uses.slots.keys() {
-            let parts = self.slots[slot].parts;
-            merges.found.clear();
-            let placed = (parts
-                .iter()
-                .try_for_each(|part| merges.find(input, part, &mut budget)))
-            .and_then(|()| merges.commit(input, parts.iter().count()));
-            if placed.is_none() {
-                self.refuse(slot, Remark::from(Reason::OverBudget));
-            }
-        }
-    }
-
-    fn record_events(&self, input: Input, merges: &mut Merges) {
-        let mut handovers = self.handovers.iter().peekable();
-        for node in input.graph.nodes() {
-            for index in input.uses.in_node(node) {
-                let access = &input.uses.accesses[index];
-                for part in self.accesses[index].parts.iter() {
-                    let data = &self.parts[part];
-                    let effect = match access.kind {
-                        _ if !self.has_values(part) => continue,
-                        Kind::Load | Kind::CopyFrom => Effect::Read,
-                        Kind::ReadBack => Effect::Overwrite,
-                        Kind::Store | Kind::CopyTo | Kind::Fill => {
-                            let bytes = access.bytes();
-                            if bytes.start <= data.bytes.start && data.bytes.end <= bytes.end {
-                                Effect::Overwrite
-                            } else {
-                                Effect::PartialWrite
-                            }
-                        }
-                        _ if data.home == Home::Register => Effect::Read,
-                        _ => continue,
-                    };
-                    merges.record(input, node, part, effect);
-                }
-            }
-            while let Some(&(_, slot)) = handovers.next_if(|&&(at, _)| at == node) {
-                for part in self.slots[slot].parts.iter() {
-                    if self.parts[part].home == Home::Register {
-                        merges.record(input, node, part, Effect::Read);
-                    }
-                }
-            }
-        }
-    }
 }

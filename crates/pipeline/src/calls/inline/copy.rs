@@ -1,0 +1,234 @@
+//! Instructions of a callee, in the terms of its caller.
+//!
+//! Cranelift's inliner copies every entity of a callee, used or not, so along a chain of calls the
+//! dead ones would multiply. This copies each when it is first used, and no callee twice.
+
+use cranelift_codegen::FxHashMap;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::instructions::InstructionMapper;
+use cranelift_codegen::ir::{self, *};
+use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
+use cranelift_sroa::calls::{resolved, without_promises};
+use std::hash::BuildHasher;
+
+type Map<E> = SecondaryMap<E, PackedOption<E>>;
+
+/// The copies of one callee's entities.
+#[derive(Default)]
+pub struct Maps {
+    /// Definitions come before uses, so what an earlier callee has left in these two does no harm.
+    pub values: Map<Value>,
+    pub blocks: Map<Block>,
+    slots: Map<StackSlot>,
+    signatures: Map<SigRef>,
+    callees: Map<FuncRef>,
+    globals: Map<GlobalValue>,
+    flags: Map<MemFlags>,
+    /// The callees of the caller, by the hash of their names, and how many of them that has.
+    declared: FxHashMap<u64, FuncRef>,
+    hashed: usize,
+}
+
+pub struct Copier<'a> {
+    pub source: &'a Function,
+    pub func: &'a mut Function,
+    pub maps: &'a mut Maps,
+}
+
+impl<'a> Copier<'a> {
+    /// `maps` may have served for another source, but for no other `func`.
+    pub fn new(source: &'a Function, func: &'a mut Function, maps: &'a mut Maps) -> Self {
+        maps.values.resize(source.dfg.num_values());
+        maps.slots.clear();
+        maps.signatures.clear();
+        maps.callees.clear();
+        maps.globals.clear();
+        maps.flags.clear();
+        Self { source, func, maps }
+    }
+
+    fn map_name(&mut self, name: &ExternalName) -> ExternalName {
+        match *name {
+            ExternalName::User(user) => {
+                let full = self.source.params.user_named_funcs()[user].clone();
+                ExternalName::User(self.func.declare_imported_user_function(full))
+            }
+            _ => name.clone(),
+        }
+    }
+
+    fn declare(&mut self, callee: FuncRef) -> FuncRef {
+        let (source, data) = (self.source, &self.source.dfg.ext_funcs[callee]);
+        let name = self.map_name(&data.name);
+        let (dfg, maps) = (&self.func.dfg, &mut *self.maps);
+        let hasher = *maps.declared.hasher();
+        for (own, data) in dfg.ext_funcs.iter().skip(maps.hashed) {
+            maps.declared.insert(hasher.hash_one(&data.name), own);
+        }
+        maps.hashed = dfg.ext_funcs.len();
+        if let Some(&own) = maps.declared.get(&hasher.hash_one(&name))
+            && let other = &dfg.ext_funcs[own]
+            && (&other.name, other.colocated, other.patchable)
+                == (&name, data.colocated, data.patchable)
+            && dfg.signatures.get(other.signature) == source.dfg.signatures.get(data.signature)
+        {
+            return own;
+        }
+        let signature = self.map_sig_ref(data.signature);
+        self.func.import_function(ExtFuncData {
+            name,
+            signature,
+            ..*data
+        })
+    }
+
+    /// The copy of `entity`, which `make` makes the first time.
+    #[inline]
+    fn once<E: EntityRef + ReservedValue>(
+        &mut self,
+        map: fn(&mut Maps) -> &mut Map<E>,
+        entity: E,
+        make: impl FnOnce(&mut Self) -> E,
+    ) -> E {
+        map(self.maps)[entity].expand().unwrap_or_else(|| {
+            let copy = make(self);
+            map(self.maps)[entity] = copy.into();
+            copy
+        })
+    }
+}
+
+#[inline]
+fn copy_of(values: &Map<Value>, source: &Function, value: Value) -> Value {
+    values[resolved(&source.dfg, value)].expect("definitions come before uses")
+}
+
+impl InstructionMapper for Copier<'_> {
+    #[inline]
+    fn map_value(&mut self, value: Value) -> Value {
+        copy_of(&self.maps.values, self.source, value)
+    }
+
+    fn map_value_list(&mut self, list: ValueList) -> ValueList {
+        let mut copy = ValueList::new();
+        for &value in list.as_slice(&self.source.dfg.value_lists) {
+            copy.push(self.map_value(value), &mut self.func.dfg.value_lists);
+        }
+        copy
+    }
+
+    fn map_block(&mut self, block: Block) -> Block {
+        self.maps.blocks[block].expect("the targets of reachable branches are reachable")
+    }
+
+    fn map_block_call(&mut self, call: BlockCall) -> BlockCall {
+        let pool = &self.source.dfg.value_lists;
+        let block = self.map_block(call.block(pool));
+        let (values, source) = (&self.maps.values, self.source);
+        let args = call
+            .args(pool)
+            .map(|arg| arg.map_value(|it| copy_of(values, source, it)));
+        BlockCall::new(block, args, &mut self.func.dfg.value_lists)
+    }
+
+    fn map_jump_table(&mut self, table: JumpTable) -> JumpTable {
+        let calls = self.source.dfg.jump_tables[table].all_branches().iter();
+        let calls: Vec<_> = calls.map(|&call| self.map_block_call(call)).collect();
+        self.func
+            .create_jump_table(JumpTableData::new(calls[0], &calls[1..]))
+    }
+
+    fn map_exception_table(&mut self, table: ExceptionTable) -> ExceptionTable {
+        use ExceptionTableItem::*;
+        let table = &self.source.dfg.exception_tables[table];
+        let items = table.items().map(|item| match item {
+            Tag(tag, call) => Tag(tag, self.map_block_call(call)),
+            Default(call) => Default(self.map_block_call(call)),
+            Context(value) => Context(self.map_value(value)),
+        });
+        let items: Vec<_> = items.collect();
+        let (signature, normal) = (
+            self.map_sig_ref(table.signature()),
+            self.map_block_call(*table.normal_return()),
+        );
+        self.func
+            .dfg
+            .exception_tables
+            .push(ExceptionTableData::new(signature, normal, items))
+    }
+
+    fn map_global_value(&mut self, global: GlobalValue) -> GlobalValue {
+        self.once(
+            |maps| &mut maps.globals,
+            global,
+            |this| {
+                let mut data = this.source.global_values[global].clone();
+                if let GlobalValueData::Symbol { name, .. } = &mut data {
+                    *name = this.map_name(name);
+                }
+                this.func.create_global_value(data)
+            },
+        )
+    }
+
+    fn map_func_ref(&mut self, callee: FuncRef) -> FuncRef {
+        self.once(
+            |maps| &mut maps.callees,
+            callee,
+            |this| this.declare(callee),
+        )
+    }
+
+    fn map_sig_ref(&mut self, signature: SigRef) -> SigRef {
+        self.once(
+            |maps| &mut maps.signatures,
+            signature,
+            |this| {
+                this.func
+                    .import_signature(this.source.dfg.signatures[signature].clone())
+            },
+        )
+    }
+
+    fn map_stack_slot(&mut self, slot: StackSlot) -> StackSlot {
+        self.once(
+            |maps| &mut maps.slots,
+            slot,
+            |this| {
+                this.func
+                    .create_sized_stack_slot(this.source.sized_stack_slots[slot].clone())
+            },
+        )
+    }
+
+    fn map_dynamic_stack_slot(&mut self, _: DynamicStackSlot) -> DynamicStackSlot {
+        unreachable!("a function that addresses a dynamic slot has no body")
+    }
+
+    fn map_constant(&mut self, constant: Constant) -> Constant {
+        self.func
+            .dfg
+            .constants
+            .insert(self.source.dfg.constants.get(constant).clone())
+    }
+
+    fn map_immediate(&mut self, immediate: Immediate) -> Immediate {
+        self.func
+            .dfg
+            .immediates
+            .push(self.source.dfg.immediates[immediate].clone())
+    }
+
+    /// `readonly` and `can_move` hold for the callee's run but not for the caller's.
+    fn map_mem_flags(&mut self, flags: ir::MemFlags) -> ir::MemFlags {
+        let copy = |this: &mut Self| {
+            let flags = without_promises(this.source.dfg.mem_flags[flags]);
+            let region = flags.alias_region().map(|region| {
+                let data = this.source.dfg.alias_regions[region].clone();
+                this.func.dfg.alias_regions.insert(data)
+            });
+            (this.func.dfg.mem_flags).insert_unchecked(flags.with_alias_region(region))
+        };
+        self.once(|maps| &mut maps.flags, flags, copy)
+    }
+}
