@@ -11,7 +11,9 @@ mod process;
 mod registry;
 mod roto;
 mod threads;
+mod tradeoff;
 mod tree;
+mod ways;
 
 use anyhow::Result;
 use clap::Parser;
@@ -22,6 +24,8 @@ use std::path::Path;
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Bench(bench::Options),
+    Ways(ways::Options),
+    Tradeoff(tradeoff::Options),
     Threads(threads::Options),
     Fuzz(fuzz::Options),
     Mutate(mutate::Options),
@@ -34,6 +38,8 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Bench(options) => bench::run(&options),
+        Command::Ways(options) => ways::run(&options),
+        Command::Tradeoff(options) => tradeoff::run(&options),
         Command::Threads(options) => threads::run(&options),
         Command::Fuzz(options) => fuzz::run(&options),
         Command::Mutate(options) => mutate::run(&options),

@@ -162,3 +162,36 @@ fn threads_compiles_through_a_wrapper_that_reads_the_environment() {
     assert!(!run("remarks off").contains("ss0"));
     assert!(run("remark").contains("CRANELIFT_SROA: there is no setting `remark`"));
 }
+
+#[test]
+fn ways_has_a_column_for_each_way_and_takes_small_functions() {
+    let folder = tempdir().unwrap();
+    let text = "function %small() { block0: return }
+        function %large(i64) -> i64 { ss0 = explicit_slot 8
+        block0(v0: i64): v1 = stack_addr.i64 ss0 store v0, v1 v2 = load.i64 v1 return v2 }";
+    write(&folder.path().join("a.clif"), text);
+    let row = |args| {
+        let table = xtask(folder.path(), args).unwrap();
+        let row = table.lines().last().unwrap().trim_matches('|');
+        Vec::from_iter(row.split('|').map(|cell| cell.trim().to_owned()))
+    };
+    let all = row("ways a.clif --rounds 1");
+    assert_eq!(
+        (all.len(), &all[..2]),
+        (8, &["a.clif", "2"].map(String::from)[..])
+    );
+    assert_eq!(row("ways a.clif --rounds 1 --under 2")[1], "1");
+}
+
+#[test]
+fn the_chart_of_the_readme_is_that_of_its_figures() {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let folder = tempdir().unwrap();
+    fs::copy(docs.join("figures.json"), folder.path().join("a.json")).unwrap();
+    xtask(folder.path(), "tradeoff a.json -o a.svg").unwrap();
+    let chart = fs::read_to_string(folder.path().join("a.svg")).unwrap();
+    assert_eq!(chart, fs::read_to_string(docs.join("figures.svg")).unwrap());
+
+    write(&folder.path().join("b.json"), "[\n{\"title\": 3}]");
+    assert_refused(folder.path(), "tradeoff b.json -o b.svg", "line 2");
+}

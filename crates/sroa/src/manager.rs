@@ -208,7 +208,8 @@ impl Manager<'_> {
     /// Looks at the slots that the scalars have left, while all are where the input had them.
     pub fn guard_slots(&mut self, has_promoted_scalars: bool) {
         let cx = &mut self.cx;
-        if cx.has_slots() && cx.report.broken_by.is_none() {
+        let is_done = cx.savings.is_in_bounds || cx.func.sized_stack_slots.is_empty();
+        if !is_done && cx.report.broken_by.is_none() {
             self.progress.notes.before_slots_move(cx);
             let uses = cx.cache.scan(cx.func, cx.setting).uses;
             self.progress.may_have_marks |= !uses.life_ends.is_empty();

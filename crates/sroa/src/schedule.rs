@@ -25,7 +25,9 @@ const COPIES: &[Pass] = &[TrimCopies, SwapInPlace, ElideCopies];
 /// For a function by itself. If no slot of it changes, it stays as it came.
 pub fn alone(m: &mut Manager) {
     begin(m);
-    replace_aggregates(m);
+    if replace_aggregates(m) {
+        simplify(m);
+    }
     unroll(m);
     remove_copies(m);
 }
@@ -67,11 +69,13 @@ fn promote_scalars(m: &mut Manager) -> bool {
     !m.cx.setting.options.disabled.contains(Promote) && m.run(PromoteScalars)
 }
 
-fn replace_aggregates(m: &mut Manager) {
+/// Tells whether it had to expose addresses, which leaves much to fold.
+fn replace_aggregates(m: &mut Manager) -> bool {
+    let mut has_exposed = false;
     for round in 1..=PROMOTION_ROUNDS {
         m.note_uses();
-        if round < PROMOTION_ROUNDS && m.cx.has_slots() && EXPOSE.iter().any(|&pass| m.rerun(pass))
-        {
+        if round < PROMOTION_ROUNDS && m.cx.has_slots() && EXPOSE.iter().any(|&it| m.rerun(it)) {
+            has_exposed = true;
             m.run(Sweep);
             continue;
         }
@@ -80,6 +84,7 @@ fn replace_aggregates(m: &mut Manager) {
         }
         m.done.remove(Promote);
     }
+    has_exposed
 }
 
 fn remove_copies(m: &mut Manager) {

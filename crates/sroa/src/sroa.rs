@@ -38,12 +38,7 @@ pub struct Sroa {
 }
 
 /// A function's state between [`Sroa::start_across_calls`] and [`Sroa::finish`].
-pub struct Unfinished {
-    /// What the passes have done so far.
-    pub report: Report,
-    limit: Limit,
-    progress: Progress,
-}
+pub struct Unfinished(Progress);
 
 impl Sroa {
     /// The passes with default options.
@@ -96,30 +91,27 @@ impl Sroa {
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
         inliner: &mut dyn Inliner,
-    ) -> Unfinished {
+    ) -> (Report, Unfinished) {
         let callees = Answers::new(callees, func);
         let Manager { cx, progress, .. } =
             self.begin(func, isa, &callees, Some(inliner), across_calls);
-        let (report, limit) = (cx.report, cx.limit);
-        Unfinished {
-            report,
-            limit,
-            progress,
-        }
+        (cx.report, Unfinished(progress))
     }
 
-    /// Does what [`Sroa::start_across_calls`] has left. The options must be the same.
+    /// Does what [`Sroa::start_across_calls`] has left, with the same options, and adds to its report.
     pub fn finish(
         &mut self,
         func: &mut Function,
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
         rest: Unfinished,
-    ) -> Report {
+        report: &mut Report,
+    ) {
         let callees = Answers::new(callees, func);
-        let mut m = self.manager(func, isa, &callees, None, rest);
+        let mut m = self.manager(func, isa, &callees, None);
+        (m.cx.report, m.progress) = (core::mem::take(report), rest.0);
         conclude(&mut m);
-        m.cx.report
+        *report = m.cx.report;
     }
 
     fn begin<'a>(
@@ -130,18 +122,14 @@ impl Sroa {
         inliner: Option<&'a mut dyn Inliner>,
         schedule: fn(&mut Manager),
     ) -> Manager<'a> {
-        let mut start = Unfinished {
-            report: Report::default(),
-            limit: Limit::new(self.options.change_limit),
-            progress: Progress::default(),
-        };
-        let stats = &mut start.report.stats;
-        (stats.slots_before, stats.bytes_before) = frame_size(func);
-        start.progress.is_across_calls = inliner.is_some();
-        start.progress.may_have_marks = inliner.is_some();
+        let is_across_calls = inliner.is_some();
         self.remarks.begin(func);
-        self.passes.unroller.reset(inliner.is_some());
-        let mut m = self.manager(func, isa, callees, inliner, start);
+        self.passes.unroller.reset(is_across_calls);
+        let mut m = self.manager(func, isa, callees, inliner);
+        let stats = &mut m.cx.report.stats;
+        (stats.slots_before, stats.bytes_before) = frame_size(m.cx.func);
+        (m.progress.is_across_calls, m.progress.may_have_marks) =
+            (is_across_calls, is_across_calls);
         m.progress.notes.before_passes(&mut m.cx);
         m.progress.refusal = refusal(&mut m.cx);
         match m.progress.refusal {
@@ -158,11 +146,6 @@ impl Sroa {
         isa: &'a dyn TargetIsa,
         callees: &'a dyn Callees,
         inliner: Option<&'a mut dyn Inliner>,
-        Unfinished {
-            report,
-            limit,
-            progress,
-        }: Unfinished,
     ) -> Manager<'a> {
         self.cache.reset();
         Manager {
@@ -175,9 +158,9 @@ impl Sroa {
                 },
                 cache: &mut self.cache,
                 edges: &mut self.edges,
-                limit,
+                limit: Limit::new(self.options.change_limit),
                 savings: Savings::default(),
-                report,
+                report: Report::default(),
                 remarks: &mut self.remarks,
             },
             passes: &mut self.passes,
@@ -186,7 +169,7 @@ impl Sroa {
             clock: self.clock,
             inliner,
             profile: None,
-            progress,
+            progress: Progress::default(),
             done: PassSet::default(),
         }
     }

@@ -8,6 +8,10 @@ use super::{Entry, each};
 pub(super) const SHAPES: &[Entry] = &[
     ("fields in one slot", fields),
     ("copies in a chain", copy_chain),
+    (
+        "copies along blocks that are laid out backwards",
+        backward_chain,
+    ),
     ("additions to an address", address_chain),
     ("selects of addresses in a chain", select_chain),
     ("slots that point to the next", pointer_chain),
@@ -96,6 +100,29 @@ fn fields(n: u32) -> String {
          block2:\n"
     );
     function(&slots(0, 8 * n), &(body + &read_all(n)))
+}
+
+fn backward_chain(n: u32) -> String {
+    let step = |i: u32| {
+        format!(
+            "block{i}0:
+             v{i}0 = load.i64 notrap v{}
+             store notrap v{i}0, v{}
+             jump block{}0",
+            2 + i % 2,
+            3 - i % 2,
+            i + 1
+        )
+    };
+    let start = "v2 = stack_addr.i64 ss0
+                 v3 = stack_addr.i64 ss1
+                 store notrap v0, v3
+                 jump block10\n";
+    let end = format!("block{}0:\n return v{n}0", n + 1);
+    function(
+        &slots(1, 8),
+        &(start.to_owned() + &each((1..=n).rev(), step) + &end),
+    )
 }
 
 fn copy_chain(n: u32) -> String {

@@ -11,6 +11,7 @@ pub(super) const SHAPES: &[Entry] = &[
     ("structs passed and returned in a chain", structs),
     ("tags that are tested where paths meet", tags),
     ("many edges into one cold block", cold_edges),
+    ("callees that each bring an import", imports),
     ("calls with aliasing arguments", |n| {
         call_sites(
             n,
@@ -99,6 +100,29 @@ fn try_calls(n: u32) -> String {
                 v6 = imul v4, v5
                 return v6";
     module(n, false, body)
+}
+
+fn imports(n: u32) -> String {
+    let callee = |i| {
+        format!(
+            "function %f{i}(i64) -> i64 {{
+                 ss0 = explicit_slot 8
+                 fn0 = %import{i}(i64) -> i64
+             block0(v0: i64):
+                 v1 = stack_addr.i64 ss0
+                 store notrap v0, v1
+                 v2 = load.i64 notrap v1
+                 v3 = call fn0(v2)
+                 return v3
+             }}"
+        )
+    };
+    let declarations = each(0..n, |i| format!("fn{i} = colocated %f{i}(i64) -> i64"));
+    let calls = each(0..n, |i| format!("v{} = call fn{i}(v{i})", i + 1));
+    each(0..n, callee)
+        + &format!(
+            "function %root(i64) -> i64 {{ {declarations} block0(v0: i64): {calls} return v{n} }}"
+        )
 }
 
 fn structs(n: u32) -> String {

@@ -73,7 +73,13 @@ impl Entry {
     }
 
     fn weight(&self) -> usize {
-        let held = |body: &Body| body.func.dfg.num_insts().max(body.bulk as usize);
+        let held = |body: &Body| {
+            body.func
+                .dfg
+                .num_values()
+                .max(body.func.dfg.num_insts())
+                .max(body.bulk as usize)
+        };
         let bulk = self.body.as_deref().map_or(0, held);
         OVERHEAD + self.signature.params.len() / OPERANDS_PER_INST + bulk
     }

@@ -153,8 +153,7 @@ impl Pipeline {
             job.only_caller = only_callers.next().flatten();
             if let Some(graph) = graph {
                 job.calls = self.earlier.is_none().then(|| graph.calls_of(index));
-                // Changes can only be counted in one order.
-                job.may_be_dropped = graph.is_local(index) && self.options.change_limit.is_none();
+                job.may_be_dropped = graph.is_local(index);
             }
             job
         };

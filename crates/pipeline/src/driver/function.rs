@@ -72,8 +72,8 @@ impl Job<'_> {
             (None, _) => self.outcome.report = sroa.run_with(self.func, isa, embedder),
             (Some(callees), None) => self.run_across_calls(sroa, isa, &callees),
             (Some(callees), Some(rest)) => {
-                let report = sroa.finish(self.func, isa, &callees, rest.0);
-                self.take_report(report, rest.1);
+                sroa.finish(self.func, isa, &callees, rest.0, &mut self.outcome.report);
+                self.trim_report(rest.1);
             }
         }
         self.outcome.time += start.elapsed();
@@ -82,7 +82,7 @@ impl Job<'_> {
     /// The function is not to be compiled, so it is not finished.
     pub fn give_up(&mut self) {
         if let Some(rest) = self.rest.take() {
-            self.take_report(rest.0.report, rest.1);
+            self.trim_report(rest.1);
         }
         let stats = &mut self.outcome.report.stats;
         (
@@ -106,30 +106,33 @@ impl Job<'_> {
             places: FxHashMap::default(),
             entry: None,
         };
-        let report = if self.may_be_dropped {
-            let rest = sroa.start_across_calls(self.func, isa, callees, &mut inliner);
+        if self.may_be_dropped {
+            let rest;
+            (self.outcome.report, rest) =
+                sroa.start_across_calls(self.func, isa, callees, &mut inliner);
             self.rest = Some(Box::new((rest, own_slots)));
             if let Some(Ok(body)) = inliner.entry.as_mut().map(|entry| &mut entry.body) {
                 body.func.name = self.func.name.clone();
                 std::mem::swap(&mut body.func, self.func);
             }
-            None
         } else {
-            Some(sroa.run_across_calls(self.func, isa, callees, &mut inliner))
-        };
+            self.outcome.report = sroa.run_across_calls(self.func, isa, callees, &mut inliner);
+        }
         (self.outcome.calls, self.entry) = (inliner.calls, inliner.entry);
-        if let Some(report) = report {
-            self.take_report(report, own_slots);
+        if self.rest.is_none() {
+            self.trim_report(own_slots);
         }
     }
 
-    fn take_report(&mut self, mut report: Report, own_slots: usize) {
-        let is_own = |slot: StackSlot| slot.index() < own_slots;
+    /// Of the slots of inlined callees, only those that stay are told.
+    fn trim_report(&mut self, own_slots: usize) {
+        let (report, is_own) = (&mut self.outcome.report, |slot: StackSlot| {
+            slot.index() < own_slots
+        });
         report
             .slots
             .retain(|slot| is_own(slot.slot) || slot.remark.is_some());
         report.pieces.retain(|piece| is_own(piece.slot));
-        self.outcome.report = report;
     }
 }
 

@@ -170,9 +170,10 @@ impl Pipeline {
             return;
         }
         job.options.change_limit = self.options.change_limit;
+        let counted = job.outcome.report.changes.len();
         job.run(&mut self.pass, isa, callees, &self.module, library);
         if let Some(limit) = &mut self.options.change_limit {
-            *limit -= job.outcome.report.changes.len() as u64;
+            *limit -= (job.outcome.report.changes.len() - counted) as u64;
         }
     }
 }

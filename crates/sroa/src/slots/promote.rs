@@ -80,6 +80,7 @@ impl Promoter {
         }
         let has_released = release_unused(cx.func, uses, plan, &mut cx.savings);
         if uses.overrun.is_some() {
+            cx.savings.is_in_bounds = false;
             note_overrun(uses, &mut cx.report.slots);
         }
         if !plan.has_work {

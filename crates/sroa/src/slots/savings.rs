@@ -8,7 +8,7 @@ pub struct Savings {
     pub freed: u64,
     /// What the scalars among them may take as spills.
     pub spent: u64,
-    /// A scan has shown that no access of the input is past its slot.
+    /// It is known that no access is past its slot.
     pub is_in_bounds: bool,
 }
 

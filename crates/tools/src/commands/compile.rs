@@ -97,6 +97,8 @@ pub fn run(args: &Args) -> Result<()> {
     if args.time_passes {
         listing += &timing::take().to_string();
     }
+    // The process is about to end, and freeing these takes a while.
+    std::mem::forget((files, all));
     Ok(console::print(listing)?)
 }
 

@@ -9,6 +9,7 @@ use cranelift_sroa_filetests::{
     ClifFile, PassOptions, Source, prepare, print_file, target, timing,
 };
 use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 use std::{mem, slice};
 
@@ -62,7 +63,12 @@ pub fn run(args: &Args) -> Result<()> {
     let chosen = file.choose(&args.function)?;
     // The timed run gets the functions as they were built. The tables of a clone have no room to
     // grow, so the pass would be charged for moving them.
-    let copies = file.functions.clone();
+    let needs_input = args.explain || args.json || file.targets.len() > 1;
+    let stand_in = |func: &Function| match needs_input {
+        true => func.clone(),
+        false => Function::with_name_signature(func.name.clone(), func.signature.clone()),
+    };
+    let copies = file.functions.par_iter().map(stand_in).collect();
     let mut functions = mem::replace(&mut file.functions, copies);
     let mut run = || {
         if args.time_passes {
@@ -129,6 +135,8 @@ pub fn run(args: &Args) -> Result<()> {
         }
         None => {}
     }
+    // The process is about to end, and freeing these takes a while.
+    mem::forget((file, functions));
     Ok(())
 }
 

@@ -25,24 +25,20 @@ const MAX_MARKED_EDGES: usize = 4;
 
 type Values = SmallVec<[Value; 8]>;
 
-fn has_regions(func: &Function) -> bool {
-    func.dfg.alias_regions.len() > 0
-}
-
 /// Replaces each call with its body.
 pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Body)>) {
     // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
     // of that. Only regions make many kinds.
     let (mut flags_left, mut counted) = (u32::from(u16::MAX) / 4, FxHashSet::default());
     calls.retain(|&(_, body)| {
-        if has_regions(&body.func) && counted.insert(std::ptr::from_ref(body)) {
+        if body.has_regions && counted.insert(std::ptr::from_ref(body)) {
             let is_used = |&n: &u32| {
                 MemFlags::with_number(n)
                     .is_some_and(|flags| body.func.dfg.mem_flags.is_valid(flags))
             };
             flags_left = flags_left.saturating_sub((0..).take_while(is_used).count() as u32);
         }
-        flags_left > 0 || !has_regions(&body.func)
+        flags_left > 0 || !body.has_regions
     });
     number_constants_densely(func);
     let mut bodies = SecondaryMap::<Inst, Option<&Body>>::new();
@@ -54,7 +50,11 @@ pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Bo
     firsts.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| func.layout.pp_cmp(a.1, b.1)));
     firsts.dedup_by_key(|first| first.0);
 
-    let (caller_has_regions, mut maps, mut rest) = (has_regions(func), Maps::default(), Vec::new());
+    let (caller_has_regions, mut maps, mut rest) = (
+        func.dfg.alias_regions.len() > 0,
+        Maps::default(),
+        Vec::new(),
+    );
     for (mut block, first) in firsts {
         let is_cold = func.layout.is_cold(block);
         rest.extend(std::iter::successors(Some(first), |&it| {
@@ -76,7 +76,7 @@ pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Bo
                 call: inst,
                 block,
                 is_cold,
-                is_fenced: caller_has_regions || has_regions(&body.func),
+                is_fenced: caller_has_regions || body.has_regions,
             };
             block = splice.run();
         }
@@ -107,15 +107,15 @@ impl Splice<'_> {
         let is_tail_call = self.copier.func.dfg.insts[self.call].opcode().is_return();
         self.fence();
         self.pass_arguments();
-        self.copier.maps.blocks[body.blocks[0]] = self.block.into();
+        self.copier.maps.blocks.insert(body.blocks[0], self.block);
         let mut last = self.block;
         for &block in &body.blocks[1..] {
             let types = source.dfg.block_param_types(block);
             last = self.new_block(last, source.layout.is_cold(block), types);
-            self.copier.maps.blocks[block] = last.into();
+            self.copier.maps.blocks.insert(block, last);
             let params = self.copier.func.dfg.block_params(last);
             for (&old, &new) in source.dfg.block_params(block).iter().zip(params) {
-                self.copier.maps.values[old] = new.into();
+                self.copier.maps.values.insert(old, new);
             }
         }
         // The caller must not come to be cold by going on in a cold block.
@@ -193,7 +193,7 @@ impl Splice<'_> {
             {
                 arg = self.copy_struct(arg, size);
             }
-            self.copier.maps.values[param] = arg.into();
+            self.copier.maps.values.insert(param, arg);
         }
     }
 
@@ -249,7 +249,7 @@ impl Splice<'_> {
         } else if !old.is_empty() {
             dfg.make_inst_results(copy, source.dfg.ctrl_typevar(inst));
             for (&old, &new) in old.iter().zip(dfg.inst_results(copy)) {
-                self.copier.maps.values[old] = new.into();
+                self.copier.maps.values.insert(old, new);
             }
         }
     }
@@ -276,7 +276,7 @@ impl Splice<'_> {
         self.block = self.new_block(self.block, is_cold, types);
         let dfg = &mut self.copier.func.stencil.dfg;
         for (&old, &new) in results.iter().zip(dfg.block_params(self.block)) {
-            self.copier.maps.values[old] = new.into();
+            self.copier.maps.values.insert(old, new);
         }
         let mut table = dfg.exception_tables[handlers].deep_clone(&mut dfg.value_lists);
         let args = (0..results.len() as u32).map(BlockArg::TryCallRet);

@@ -4,11 +4,11 @@ use super::size::Size;
 use super::spills::{most_spill_bytes, spill_bytes};
 use crate::calls::names::declared_names;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Block, ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode,
-    StackSlotData,
+    AbiParam, ArgumentPurpose, Block, ExternalName, Function, GlobalValueData, Inst,
+    InstructionData, Opcode, StackSlotData,
 };
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit};
+use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit, insts};
 use cranelift_sroa::{InlineHint, Options};
 use std::sync::OnceLock;
 
@@ -30,6 +30,8 @@ pub struct Body {
     pub has_returning_call: bool,
     /// Its calls can all be turned into `try_call`s with the caller's handlers.
     pub fits_try_call: bool,
+    /// Some access of it has an alias region.
+    pub has_regions: bool,
     pub is_always_inlined: bool,
     most_spill_bytes: u64,
     spill_bytes: OnceLock<u64>,
@@ -48,7 +50,12 @@ impl Body {
         let is_watched = |(slot, data): (_, &StackSlotData)| {
             data.key.is_some() || options.pinned.contains(&slot)
         };
+        let is_odd_struct = |param: &AbiParam| {
+            matches!(param.purpose, ArgumentPurpose::StructArgument(_))
+                && param.value_type != isa.pointer_type()
+        };
         if has_stack_limit(source)
+            || source.signature.params.iter().any(is_odd_struct)
             || has_undefined_name(source)
             || !source.dfg.dynamic_types.is_empty()
             || !source.debug_tags.is_empty()
@@ -89,8 +96,16 @@ impl Body {
             .iter()
             .filter(|&&inst| opcode(inst) == Opcode::Return);
         let only_exit = exits.next().filter(|_| exits.next().is_none());
+        let mut all = blocks.iter().flat_map(|&block| insts(source, block));
+        let has_regions = dfg.alias_regions.len() > 0
+            && all.any(|inst| {
+                dfg.insts[inst]
+                    .memflags_data(dfg)
+                    .is_some_and(|it| it.alias_region().is_some())
+            });
         Some(Self {
             func: Function::new(),
+            has_regions,
             blocks,
             bulk: size.bulk,
             frame_bytes: frame_bytes(source) + struct_bytes.clone().sum::<u64>(),

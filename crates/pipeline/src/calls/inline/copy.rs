@@ -4,19 +4,18 @@
 //! dead ones would multiply. This copies each when it is first used, and no callee twice.
 
 use cranelift_codegen::FxHashMap;
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{self, *};
-use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
-use cranelift_sroa::calls::{resolved, without_promises};
-use std::hash::BuildHasher;
+use cranelift_sroa::calls::without_promises;
+use std::hash::{BuildHasher, Hash};
 
-type Map<E> = SecondaryMap<E, PackedOption<E>>;
+/// A callee may have any number of dead entities, which a dense map would pay for at each call.
+type Map<E> = FxHashMap<E, E>;
 
 /// The copies of one callee's entities.
 #[derive(Default)]
 pub struct Maps {
-    /// Definitions come before uses, so what an earlier callee has left in these two does no harm.
     pub values: Map<Value>,
     pub blocks: Map<Block>,
     slots: Map<StackSlot>,
@@ -38,7 +37,8 @@ pub struct Copier<'a> {
 impl<'a> Copier<'a> {
     /// `maps` may have served for another source, but for no other `func`.
     pub fn new(source: &'a Function, func: &'a mut Function, maps: &'a mut Maps) -> Self {
-        maps.values.resize(source.dfg.num_values());
+        maps.values.clear();
+        maps.blocks.clear();
         maps.slots.clear();
         maps.signatures.clear();
         maps.callees.clear();
@@ -62,8 +62,9 @@ impl<'a> Copier<'a> {
         let name = self.map_name(&data.name);
         let (dfg, maps) = (&self.func.dfg, &mut *self.maps);
         let hasher = *maps.declared.hasher();
-        for (own, data) in dfg.ext_funcs.iter().skip(maps.hashed) {
-            maps.declared.insert(hasher.hash_one(&data.name), own);
+        for own in (maps.hashed..dfg.ext_funcs.len()).map(FuncRef::new) {
+            maps.declared
+                .insert(hasher.hash_one(&dfg.ext_funcs[own].name), own);
         }
         maps.hashed = dfg.ext_funcs.len();
         if let Some(&own) = maps.declared.get(&hasher.hash_one(&name))
@@ -84,15 +85,15 @@ impl<'a> Copier<'a> {
 
     /// The copy of `entity`, which `make` makes the first time.
     #[inline]
-    fn once<E: EntityRef + ReservedValue>(
+    fn once<E: Copy + Eq + Hash>(
         &mut self,
         map: fn(&mut Maps) -> &mut Map<E>,
         entity: E,
         make: impl FnOnce(&mut Self) -> E,
     ) -> E {
-        map(self.maps)[entity].expand().unwrap_or_else(|| {
+        map(self.maps).get(&entity).copied().unwrap_or_else(|| {
             let copy = make(self);
-            map(self.maps)[entity] = copy.into();
+            map(self.maps).insert(entity, copy);
             copy
         })
     }
@@ -100,7 +101,10 @@ impl<'a> Copier<'a> {
 
 #[inline]
 fn copy_of(values: &Map<Value>, source: &Function, value: Value) -> Value {
-    values[resolved(&source.dfg, value)].expect("definitions come before uses")
+    let copy = values
+        .get(&value)
+        .or_else(|| values.get(&source.dfg.resolve_aliases(value)));
+    *copy.expect("definitions come before uses")
 }
 
 impl InstructionMapper for Copier<'_> {
@@ -118,7 +122,7 @@ impl InstructionMapper for Copier<'_> {
     }
 
     fn map_block(&mut self, block: Block) -> Block {
-        self.maps.blocks[block].expect("the targets of reachable branches are reachable")
+        self.maps.blocks[&block]
     }
 
     fn map_block_call(&mut self, call: BlockCall) -> BlockCall {

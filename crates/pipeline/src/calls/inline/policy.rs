@@ -5,8 +5,8 @@ use super::decision::{CallDecision, CallReport};
 use super::size::{call_weight, discounted, size, weight};
 use crate::calls::library::{Entry, WithLibrary};
 use crate::calls::names::{callee_name, direct_callee};
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Function, Inst, Opcode, UserFuncName};
+use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::Options;
 use cranelift_sroa::calls::{
     Argument, CallSite, CallSites, fold_inst, insts, resolved, taken_edge,
@@ -16,8 +16,10 @@ use cranelift_sroa::calls::{
 const COLD: f32 = 1.0 / 32.0;
 /// A call that is more frequent than this is in a loop.
 const HOT: f32 = 1.0;
-const WARM_THRESHOLD: u32 = 27;
-const HOT_THRESHOLD: u32 = 100;
+const WARM_THRESHOLD: u32 = 22;
+const HOT_THRESHOLD: u32 = 80;
+/// A function up to this size is likely to be inlined itself.
+const SMALL: u32 = 100;
 /// A promoted access is worth more than its own instruction: the backend sees through it.
 const ACCESS_BONUS: u32 = 3;
 /// No larger function takes in another just for being its only caller.
@@ -37,23 +39,21 @@ fn folded_size(
     args: &[Argument],
 ) -> u32 {
     let dfg = &body.dfg;
-    let mut known = SecondaryMap::<_, Option<i64>>::new();
-    known.resize(dfg.num_values());
-    let mut reached = EntitySet::with_capacity(dfg.num_blocks());
+    let (mut known, mut reached) = (FxHashMap::default(), FxHashSet::default());
     reached.insert(blocks[0]);
     for (&param, arg) in dfg.block_params(blocks[0]).iter().zip(args) {
         if let Argument::Const(bits) = *arg {
-            known[param] = Some(bits);
+            known.insert(param, bits);
         }
     }
     let mut size = 0;
     for &block in blocks {
-        if !reached.contains(block) {
+        if !reached.contains(&block) {
             continue;
         }
         let mut own = 0;
         for inst in insts(body, block) {
-            let value_of = |value| known[resolved(dfg, value)];
+            let value_of = |value| known.get(&resolved(dfg, value)).copied();
             if dfg.insts[inst].opcode().is_branch() {
                 let mut edges =
                     dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
@@ -63,7 +63,7 @@ fn folded_size(
                 }
                 reached.extend(edges.iter().map(|edge| edge.block(&dfg.value_lists)));
             } else if let Some(bits) = fold_inst(dfg, inst, value_of) {
-                known[dfg.first_result(inst)] = Some(bits);
+                known.insert(dfg.first_result(inst), bits);
             } else {
                 own += weight(body, inst);
             }
@@ -213,8 +213,7 @@ impl Caller {
         }
         let own_size = size(func);
         // A small function is better off inlined into its own callers than taking in a large one.
-        let takes_only_calls =
-            (!self.is_shared || own_size > HOT_THRESHOLD) && own_size < LARGEST_MERGER;
+        let takes_only_calls = (!self.is_shared || own_size > SMALL) && own_size < LARGEST_MERGER;
 
         let mut all: Vec<_> = sites
             .calls

@@ -84,8 +84,8 @@ impl Scalars {
         let stats = &mut cx.report.stats;
         (self.rewrite).apply(cx.func, graph, cx.edges, &self.census, &self.merges, stats);
         self.census.describe(&mut cx.report.slots);
-        let mut slots = (self.census.slots.values()).zip(cx.func.sized_stack_slots.values());
-        if cx.savings.is_in_bounds || slots.all(|(slot, data)| slot.is_simple || data.size == 0) {
+        cx.savings.is_in_bounds |= self.census.slots.values().all(|slot| slot.is_simple);
+        if cx.savings.is_in_bounds {
             self.release(cx);
         }
         cx.cache.invalidate(cx.func, Changed::Instructions);

@@ -121,9 +121,14 @@ impl Rewrite {
                 });
             }
         }
-        for (index, access) in census.accesses.iter().enumerate() {
+        // In this order a load's value is final when another takes it, so aliases form no chains.
+        for index in graph
+            .nodes()
+            .flat_map(|node| indices(&census.by_block[graph.block(node)]))
+        {
+            let access = &census.accesses[index];
             let word = census.words[access.word];
-            if !census.slots[word.slot].is_simple || func.layout.inst_block(access.inst).is_none() {
+            if !census.slots[word.slot].is_simple {
                 continue;
             }
             func.layout.remove_inst(access.inst);
