@@ -87,6 +87,7 @@ pub mod calls {
     pub use crate::ir::leaves::Leaf;
     pub use crate::ir::libc::{exposes_returns_twice, returns_twice};
     pub use crate::ir::memory::without_promises;
+    pub use crate::ir::names::{declared_names, full_name};
     pub use crate::ir::pool::number_constants_densely;
     pub use crate::ir::target::copies_struct_arguments;
     pub use crate::ir::walk::{insts, resolved};

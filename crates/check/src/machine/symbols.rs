@@ -1,9 +1,10 @@
 //! The address space, and the names in it.
 
 use cranelift_codegen::ir::{
-    AbiParam, ArgumentPurpose, Endianness, ExternalName, Function, GlobalValueData, UserFuncName,
+    AbiParam, ArgumentPurpose, Endianness, ExternalName, Function, UserFuncName,
 };
 use cranelift_codegen::isa::TargetIsa;
+pub use cranelift_sroa::calls::{declared_names as mentioned, full_name as referent};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -65,28 +66,6 @@ impl Layout {
 /// The symbol of the function with this name: `name` for `%name`, and `uN:M` for itself.
 pub fn symbol(name: &UserFuncName) -> String {
     name.to_string().trim_start_matches('%').to_owned()
-}
-
-/// The function that `func` means by `name`, unless that is one of Cranelift's own symbols.
-pub fn referent(func: &Function, name: &ExternalName) -> Option<UserFuncName> {
-    match name {
-        ExternalName::TestCase(name) => Some(UserFuncName::Testcase(name.clone())),
-        ExternalName::User(name) => {
-            let name = func.params.user_named_funcs().get(*name)?;
-            Some(UserFuncName::User(name.clone()))
-        }
-        ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
-    }
-}
-
-/// The names of the callees and of the data that `func` declares.
-pub fn mentioned(func: &Function) -> impl Iterator<Item = &ExternalName> {
-    let data = func.global_values.values().filter_map(|data| match data {
-        GlobalValueData::Symbol { name, .. } => Some(name),
-        _ => None,
-    });
-    let callees = func.dfg.ext_funcs.values().map(|callee| &callee.name);
-    callees.chain(data)
 }
 
 /// The symbol that `func` means by `name`. A libcall has the name that the C library gives it.

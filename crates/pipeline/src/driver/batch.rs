@@ -152,7 +152,7 @@ impl Pipeline {
             job.options.indirect_calls_return_once |= returns_once;
             job.only_caller = only_callers.next().flatten();
             if let Some(graph) = graph {
-                job.calls = self.earlier.is_none().then(|| graph.calls_of(index));
+                job.calls = (!self.has_later_batches()).then(|| graph.calls_of(index));
                 job.may_be_dropped = graph.is_local(index);
             }
             job
@@ -165,12 +165,16 @@ impl Pipeline {
             .collect()
     }
 
+    fn has_later_batches(&self) -> bool {
+        self.earlier.is_some() && !self.is_last_batch
+    }
+
     /// Gets back the functions that have moved into the library.
     fn reclaim(&self, jobs: &mut [Job], library: &mut Library) {
         for job in jobs.iter_mut().filter(|job| job.rest.is_some()) {
-            let func = match self.earlier {
-                Some(_) => library.function(&job.func.name).cloned(),
-                None => library.take_function(&job.func.name),
+            let func = match self.has_later_batches() {
+                true => library.function(&job.func.name).cloned(),
+                false => library.take_function(&job.func.name),
             };
             if let Some(func) = func {
                 *job.func = func;

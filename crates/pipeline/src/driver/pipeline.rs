@@ -38,6 +38,8 @@ pub struct Pipeline {
     pub(crate) as_defined: FxHashMap<UserFuncName, OwnOptions>,
     /// What earlier batches have finished, if later ones are to know it.
     pub(crate) earlier: Option<Library>,
+    /// No later batch will look at what this one leaves there.
+    pub(crate) is_last_batch: bool,
     pub(super) pass: Sroa,
 }
 
@@ -54,6 +56,7 @@ impl Default for Pipeline {
             module: ModuleFacts::default(),
             as_defined: FxHashMap::default(),
             earlier: None,
+            is_last_batch: false,
             pass: Sroa::new(),
         }
     }

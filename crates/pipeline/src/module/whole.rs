@@ -147,6 +147,7 @@ impl<M: Module> WholeModule<M> {
         mut self,
         unwind: UnwindTables,
     ) -> Result<(M, Vec<Definition>), FinalizeError> {
+        self.pipeline.is_last_batch = true;
         self.compile_held(Some(&[]), unwind)?;
         let done = mem::take(&mut self.mode.done);
         for dropped in done.iter().filter(|definition| definition.code.is_none()) {
@@ -200,8 +201,10 @@ impl<M: Module> WholeModule<M> {
             exports.map(|(_, func)| func.name.clone()).collect()
         });
         self.dump_facts(|id| locals.contains(&id) || self.mode.sealed.contains(&id));
+        // What is remembered is forgotten below if there are locals.
+        self.pipeline.is_last_batch |= !locals.is_empty();
         let all = self.compile_in_parallel(&funcs, keep.is_some(), unwind, &want_disasm);
-        self.pipeline.module.exports = None;
+        (self.pipeline.module.exports, self.pipeline.is_last_batch) = (None, false);
         // Freeing the inputs would be the longest stretch on one thread.
         funcs.into_par_iter().for_each(drop);
 

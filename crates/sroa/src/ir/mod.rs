@@ -9,6 +9,7 @@ pub mod leaves;
 pub mod libc;
 pub mod life;
 pub mod memory;
+pub mod names;
 pub mod number;
 pub mod pool;
 pub mod range;
