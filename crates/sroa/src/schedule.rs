@@ -74,8 +74,11 @@ fn replace_aggregates(m: &mut Manager) -> bool {
     let mut has_exposed = false;
     for round in 1..=PROMOTION_ROUNDS {
         m.note_uses();
-        if round < PROMOTION_ROUNDS && m.cx.has_slots() && EXPOSE.iter().any(|&it| m.rerun(it)) {
-            has_exposed = true;
+        if round < PROMOTION_ROUNDS
+            && m.cx.has_slots()
+            && let Some(pass) = EXPOSE.iter().find(|&&pass| m.rerun(pass))
+        {
+            has_exposed |= ![SplitLongBlocks, SplitCallEdges].contains(pass);
             m.run(Sweep);
             continue;
         }

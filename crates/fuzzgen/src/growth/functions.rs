@@ -105,10 +105,10 @@ fn fields(n: u32) -> String {
 fn backward_chain(n: u32) -> String {
     let step = |i: u32| {
         format!(
-            "block{i}0:
+            "block{i}:
              v{i}0 = load.i64 notrap v{}
              store notrap v{i}0, v{}
-             jump block{}0",
+             jump block{}",
             2 + i % 2,
             3 - i % 2,
             i + 1
@@ -117,8 +117,8 @@ fn backward_chain(n: u32) -> String {
     let start = "v2 = stack_addr.i64 ss0
                  v3 = stack_addr.i64 ss1
                  store notrap v0, v3
-                 jump block10\n";
-    let end = format!("block{}0:\n return v{n}0", n + 1);
+                 jump block1\n";
+    let end = format!("block{}:\n return v{n}0", n + 1);
     function(
         &slots(1, 8),
         &(start.to_owned() + &each((1..=n).rev(), step) + &end),

@@ -358,7 +358,6 @@ impl Folder {
         let is_address = match func.dfg.insts[inst] {
             InstructionData::StackAddr { .. } => true,
             InstructionData::IntCompare { .. } => false,
-            _ if self.slot_addresses.is_empty() => false,
             _ => (func.dfg.inst_args(inst).iter()).any(|&arg| self.slot_addresses.contains(arg)),
         };
         if is_address {

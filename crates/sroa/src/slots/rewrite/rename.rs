@@ -388,21 +388,24 @@ impl Rewriter<'_> {
         }
     }
 
+    /// All come from one read, so that a wide load of several can stay one.
     fn read_back(&mut self, parts: Parts, point: Point) {
-        for part in parts
+        let plan = self.plan;
+        let parts = parts
             .iter()
-            .filter(|&part| self.plan.parts[part].home.has_values())
-        {
+            .filter(|&part| plan.parts[part].home.has_values());
+        let (Some(first), Some(last)) = (parts.clone().next(), parts.clone().last()) else {
+            return;
+        };
+        let (start, end) = (plan.parts[first].bytes.start, plan.parts[last].bytes.end);
+        let address = self.slot_address(first);
+        let read = self.scratch.contents.read(point, address, end - start);
+        for part in parts {
             self.record(Transform::ReadBack);
-            let len = self.plan.parts[part].bytes.len() as u32;
-            let read = self
-                .scratch
-                .contents
-                .read(point, self.slot_address(part), len);
-            let mut run = self
-                .scratch
-                .contents
-                .save(&[Piece::new(Source::Memory(read), len)]);
+            let bytes = &plan.parts[part].bytes;
+            let all = Piece::new(Source::Memory(read), end - start);
+            let piece = all.slice(bytes.start - start, bytes.len() as u32);
+            let mut run = self.scratch.contents.save(&[piece]);
             run.in_memory = true;
             self.scratch.current.set(part, run);
         }
