@@ -274,6 +274,19 @@ fn flags_that_a_run_contradicts() {
     };
     differs(&guarded(""), &guarded("can_move"), "`can_move`");
     agrees(&guarded("can_move"), &guarded("can_move"));
+    // The load moves just as far, however long the way to its address is.
+    let steps: String = (100..140)
+        .map(|step| format!("v{} = bor v{step}, v{step}|", step + 1))
+        .collect();
+    let far = |flags| {
+        guarded(flags)
+            .replace("v6 =", &format!("v100 = bor v0, v0|{steps}v6 ="))
+            .replace(" v0|return", " v140|return")
+            .replace("brif v0", "brif v1")
+    };
+    let near = guarded("can_move").replace("brif v0", "brif v1");
+    agrees(&far("can_move"), &near);
+    differs(&far(""), &far("can_move"), "`can_move`");
     differs(
         "store region0 v0, v2|store region1 v0, v3",
         "store region0 v0, v2|store region1 v0, v2",

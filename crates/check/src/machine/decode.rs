@@ -1,7 +1,7 @@
 //! From a function to its [`Code`].
 
 use super::code::{CallOp, Callee, Code, Edge, Handlers, Memory, Op, Placement, memory_type};
-use super::hoist::hoisted_loads;
+use super::hoist::{can_move, hoisted};
 use super::interpreted::Interpreted;
 use super::symbols::{Symbols, imported_symbol};
 use super::value::mask;
@@ -20,16 +20,19 @@ pub fn decode(func: &Function, symbols: &Symbols) -> Code {
         symbols,
         code: Code::default(),
     };
-    let hoisted = hoisted_loads(func);
+    let hoisted = hoisted(func);
     let mut starts = SecondaryMap::new();
     for block in func.layout.blocks() {
         starts[block] = decoder.code.ops.len();
         for inst in func.layout.block_insts(block) {
-            for hoisted in hoisted.get(&inst).into_iter().flatten() {
-                // Their results are not live here, so it does no harm to compute them early.
-                hoisted.chain.iter().for_each(|&inst| decoder.add(inst));
-                let op = Op::Speculate(decoder.memory(hoisted.load, 0));
-                decoder.code.ops.push((op, hoisted.load));
+            for &early in hoisted.get(&inst).into_iter().flatten() {
+                if can_move(func, early) {
+                    let op = Op::Speculate(decoder.memory(early, 0));
+                    decoder.code.ops.push((op, early));
+                } else {
+                    // Its result is not live here, so it does no harm to compute it early.
+                    decoder.add(early);
+                }
             }
             decoder.add(inst);
         }

@@ -2,43 +2,48 @@
 
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, ValueDef};
-use rustc_hash::FxHashMap;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Value, ValueDef};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The most instructions that are followed from one load.
-const MAX_CHAIN: usize = 16;
+/// What may run right before each instruction, though it stands later: loads from other blocks,
+/// and what computes their addresses. Each comes once, and after its operands.
+pub fn hoisted(func: &Function) -> FxHashMap<Inst, Vec<Inst>> {
+    let (dfg, layout) = (&func.dfg, &func.layout);
+    let mut hoisted = FxHashMap::<_, Vec<_>>::default();
+    let insts = |block| layout.block_insts(block);
+    if !(layout.blocks().flat_map(insts)).any(|inst| can_move(func, inst)) {
+        return hoisted;
+    }
+    let domtree = DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
+    let blocks = domtree.cfg_postorder().iter().rev();
+    let movable: Vec<_> = (blocks.flat_map(|&block| insts(block)))
+        .filter(|&inst| is_pure(func, inst) || can_move(func, inst))
+        .collect();
 
-/// A load, and the instructions that compute its address and would move with it, in order.
-pub struct Hoisted {
-    pub chain: Vec<Inst>,
-    pub load: Inst,
-}
+    let mut places = FxHashMap::default();
+    for &inst in &movable {
+        places.extend(earliest(func, &domtree, &places, inst).map(|place| (inst, place)));
+    }
 
-/// The loads that may run right before each instruction, though they stand in a later block.
-pub fn hoisted_loads(func: &Function) -> FxHashMap<Inst, Vec<Hoisted>> {
-    let layout = &func.layout;
-    let mut places = FxHashMap::<_, Vec<_>>::default();
-    let mut domtree = None;
-    for block in layout.blocks() {
-        for load in layout.block_insts(block).filter(|&i| can_move(func, i)) {
-            let domtree = domtree.get_or_insert_with(|| {
-                DominatorTree::with_function(func, &ControlFlowGraph::with_function(func))
-            });
-            if domtree.is_reachable(block)
-                && let Some((place, chain)) = earliest(func, domtree, load)
-                && layout.inst_block(place) != Some(block)
-            {
-                places
-                    .entry(place)
-                    .or_default()
-                    .push(Hoisted { chain, load });
-            }
+    let mut operands = FxHashSet::<Inst>::default();
+    for inst in movable.into_iter().rev() {
+        let Some(&place) = places.get(&inst) else {
+            continue;
+        };
+        let moves = match is_pure(func, inst) {
+            true => operands.contains(&inst),
+            false => layout.inst_block(place) != layout.inst_block(inst),
+        };
+        if moves {
+            operands.extend((dfg.inst_args(inst).iter()).filter_map(|&it| def(func, it).inst()));
+            hoisted.entry(place).or_default().push(inst);
         }
     }
-    places
+    hoisted.values_mut().for_each(|insts| insts.reverse());
+    hoisted
 }
 
-fn can_move(func: &Function, inst: Inst) -> bool {
+pub fn can_move(func: &Function, inst: Inst) -> bool {
     let InstructionData::Load { flags, .. } = func.dfg.insts[inst] else {
         return false;
     };
@@ -46,18 +51,19 @@ fn can_move(func: &Function, inst: Inst) -> bool {
     flags.can_move() && flags.readonly() && flags.notrap()
 }
 
-fn earliest(func: &Function, domtree: &DominatorTree, load: Inst) -> Option<(Inst, Vec<Inst>)> {
-    let (dfg, layout) = (&func.dfg, &func.layout);
+/// The first instruction before which all operands of `inst` can be had, given the `places` of
+/// those that move too.
+fn earliest(
+    func: &Function,
+    domtree: &DominatorTree,
+    places: &FxHashMap<Inst, Inst>,
+    inst: Inst,
+) -> Option<Inst> {
+    let layout = &func.layout;
     let mut place = layout.first_inst(layout.entry_block()?)?;
-    let mut chain = Vec::new();
-    let mut operands = dfg.inst_args(load).to_vec();
-    while let Some(operand) = operands.pop() {
-        let available = match dfg.value_def(dfg.resolve_aliases(operand)) {
-            ValueDef::Result(inst, _) if chain.len() < MAX_CHAIN && is_pure(func, inst) => {
-                chain.push(inst);
-                operands.extend(dfg.inst_args(inst));
-                continue;
-            }
+    for &operand in func.dfg.inst_args(inst) {
+        let available = match def(func, operand) {
+            ValueDef::Result(inst, _) if is_pure(func, inst) => *places.get(&inst)?,
             ValueDef::Result(inst, _) => layout.next_inst(inst)?,
             ValueDef::Param(block, _) => layout.first_inst(block)?,
             ValueDef::Union(..) => return None,
@@ -66,8 +72,11 @@ fn earliest(func: &Function, domtree: &DominatorTree, load: Inst) -> Option<(Ins
             place = available;
         }
     }
-    chain.reverse();
-    Some((place, chain))
+    Some(place)
+}
+
+fn def(func: &Function, value: Value) -> ValueDef {
+    func.dfg.value_def(func.dfg.resolve_aliases(value))
 }
 
 fn is_pure(func: &Function, inst: Inst) -> bool {
