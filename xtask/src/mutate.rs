@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
-use cranelift_sroa_check::machine::{mentioned, referent};
 use cranelift_sroa_check::{Checker, Mutation, Report};
+use cranelift_sroa_filetests::link::referents;
 use cranelift_sroa_filetests::validate::{Explanation, check_options, rewrite};
 use cranelift_sroa_filetests::{PassOptions, Source, print_function, replace_file, target};
 use fastrand::Rng;
@@ -123,7 +123,7 @@ impl<'a> Pool<'a> {
             (passes.settings.inline, passes.words) = (true, " inline".to_owned());
         }
         let mut functions = vec![self.mutate(subject, &mut rng)];
-        let callees = mentioned(subject).filter_map(|name| referent(subject, name));
+        let callees = referents(subject);
         for callee in callees.filter_map(|name| self.by_name.get(&name.to_string())) {
             let is_new = functions.iter().all(|func| func.name != callee.name);
             if passes.settings.inline && is_new && functions.len() <= MAX_CALLEES {

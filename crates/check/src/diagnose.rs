@@ -1,7 +1,6 @@
 //! From a difference to the pass that makes it, and to small functions that show it.
 
 use crate::checker::Checker;
-use crate::machine::{mentioned, referent};
 use crate::options::Options;
 use crate::panic::catch_panic;
 use crate::reduce::reduce;
@@ -9,6 +8,7 @@ use crate::report::Difference;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
+use cranelift_sroa::calls::{declared_names, full_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::Duration;
 
@@ -135,7 +135,7 @@ pub fn with_callees(functions: &[Function], index: usize) -> Vec<Function> {
     let mut seen = FxHashSet::from_iter([&functions[index].name]);
     let mut next = 0;
     while let Some(&func) = found.get(next) {
-        let callees = mentioned(func).filter_map(|name| referent(func, name));
+        let callees = declared_names(func).filter_map(|name| full_name(func, name));
         let callees = callees.filter_map(|name| by_name.get(&name).copied());
         found.extend(callees.filter(|callee| seen.insert(&callee.name)));
         next += 1;

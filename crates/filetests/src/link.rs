@@ -11,7 +11,7 @@ use cranelift_sroa::{Callee, Callees};
 use cranelift_sroa_pipeline::declared_names;
 use rustc_hash::FxHashSet;
 
-pub(crate) use cranelift_sroa_check::machine::referent;
+use cranelift_sroa::calls::full_name;
 pub use cranelift_sroa_check::machine::symbol;
 
 /// The names of the functions that a file defines. As [`Callees`], it tells the pass that those
@@ -74,7 +74,7 @@ pub fn declare_one(module: &mut impl Module, index: usize, func: &Function) -> R
 
 /// The functions and data that `func` refers to.
 pub fn referents(func: &Function) -> impl Iterator<Item = UserFuncName> {
-    declared_names(func).filter_map(|name| referent(func, name))
+    declared_names(func).filter_map(|name| full_name(func, name))
 }
 
 /// Declares, compiles and defines `functions`. Symbols that they do not define become imports.
@@ -146,7 +146,7 @@ fn import(
     func: &Function,
     name: &ExternalName,
 ) -> Result<ModuleRelocTarget> {
-    let symbol = match (name, referent(func, name)) {
+    let symbol = match (name, full_name(func, name)) {
         (_, Some(referent)) => symbol(&referent),
         (ExternalName::LibCall(libcall), _) => return Ok(ModuleRelocTarget::LibCall(*libcall)),
         (ExternalName::KnownSymbol(known), _) => return Ok(ModuleRelocTarget::KnownSymbol(*known)),

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Value, ValueDef};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, ValueDef};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What may run right before each instruction, though it stands later: loads from other blocks,
@@ -35,7 +35,8 @@ pub fn hoisted(func: &Function) -> FxHashMap<Inst, Vec<Inst>> {
             false => layout.inst_block(place) != layout.inst_block(inst),
         };
         if moves {
-            operands.extend((dfg.inst_args(inst).iter()).filter_map(|&it| def(func, it).inst()));
+            operands
+                .extend((dfg.inst_args(inst).iter()).filter_map(|&it| dfg.value_def(it).inst()));
             hoisted.entry(place).or_default().push(inst);
         }
     }
@@ -62,7 +63,7 @@ fn earliest(
     let layout = &func.layout;
     let mut place = layout.first_inst(layout.entry_block()?)?;
     for &operand in func.dfg.inst_args(inst) {
-        let available = match def(func, operand) {
+        let available = match func.dfg.value_def(operand) {
             ValueDef::Result(inst, _) if is_pure(func, inst) => *places.get(&inst)?,
             ValueDef::Result(inst, _) => layout.next_inst(inst)?,
             ValueDef::Param(block, _) => layout.first_inst(block)?,
@@ -73,10 +74,6 @@ fn earliest(
         }
     }
     Some(place)
-}
-
-fn def(func: &Function, value: Value) -> ValueDef {
-    func.dfg.value_def(func.dfg.resolve_aliases(value))
 }
 
 fn is_pure(func: &Function, inst: Inst) -> bool {

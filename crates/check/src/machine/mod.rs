@@ -30,7 +30,7 @@ pub use code::memory_type;
 pub use program::Program;
 pub use stack::Stack;
 pub use state::{Limits, Machine};
-pub use symbols::{Layout, Symbols, mentioned, referent, symbol};
+pub use symbols::{Layout, Symbols, symbol};
 pub use value::{Cell, Origin, Val};
 pub use world::{Access, Branch, Call, Exit, Fault, Site, Stop, Values, World};
 

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{
     AbiParam, ArgumentPurpose, Endianness, ExternalName, Function, UserFuncName,
 };
 use cranelift_codegen::isa::TargetIsa;
-pub use cranelift_sroa::calls::{declared_names as mentioned, full_name as referent};
+use cranelift_sroa::calls::{declared_names, full_name};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -70,7 +70,7 @@ pub fn symbol(name: &UserFuncName) -> String {
 
 /// The symbol that `func` means by `name`. A libcall has the name that the C library gives it.
 pub(crate) fn imported_symbol(func: &Function, name: &ExternalName) -> String {
-    match (referent(func, name), name) {
+    match (full_name(func, name), name) {
         (Some(referent), _) => symbol(&referent),
         (_, ExternalName::LibCall(libcall)) => libcall.to_string().to_lowercase(),
         _ => name.display(None).to_string(),
@@ -94,7 +94,7 @@ impl Symbols {
         };
         for func in functions {
             this.add(symbol(&func.name));
-            for name in mentioned(func) {
+            for name in declared_names(func) {
                 this.add(imported_symbol(func, name));
             }
         }

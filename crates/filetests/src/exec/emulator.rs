@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{ExternalName, Function, UserFuncName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_object::ObjectModule;
 use cranelift_reader::parse_functions;
+use cranelift_sroa::calls::full_name;
 use std::collections::HashSet;
 use std::iter;
 use std::process::Command;
@@ -126,7 +127,7 @@ fn compile_program(mut program: Program, index: usize) -> Result<Vec<Compiled>> 
         );
         func.name = UserFuncName::testcase(renamed(&func.name));
         for callee in func.dfg.ext_funcs.keys() {
-            let name = link::referent(func, &func.dfg.ext_funcs[callee].name);
+            let name = full_name(func, &func.dfg.ext_funcs[callee].name);
             if let Some(name) = name.filter(|name| defined.contains(name)) {
                 func.dfg.ext_funcs[callee].name = ExternalName::testcase(renamed(&name));
             }

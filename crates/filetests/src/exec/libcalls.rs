@@ -1,11 +1,12 @@
 //! Cranelift's libcalls written in CLIF, for Pulley and the interpreter, which have no C library.
 
 use crate::in_function;
-use crate::link::{Names, referent, symbol};
+use crate::link::{Names, symbol};
 use anyhow::{Result, anyhow, bail};
 use cranelift_codegen::ir::{ExternalName, Function, InstructionData, LibCall, Signature};
 use cranelift_module::default_libcall_names;
 use cranelift_reader::parse_functions;
+use cranelift_sroa::calls::full_name;
 
 // In these templates, `FIRST` and `SECOND` stand for the types of those parameters.
 
@@ -115,7 +116,7 @@ fn libcall(func: &Function, name: &ExternalName, names: &Names) -> Option<LibCal
         ExternalName::LibCall(libcall) => Some(*libcall),
         _ if names.contains(func, name) => None,
         _ => {
-            let (symbol, c_name) = (symbol(&referent(func, name)?), default_libcall_names());
+            let (symbol, c_name) = (symbol(&full_name(func, name)?), default_libcall_names());
             let mut libcalls = LibCall::all_libcalls().iter().copied();
             libcalls.find(|&libcall| c_name(libcall) == symbol)
         }

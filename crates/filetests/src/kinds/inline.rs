@@ -1,12 +1,12 @@
 //! `test inline`: Cranelift's mechanism of inlining, applied to every call that it can be.
 
 use super::check::Check;
-use crate::link::referent;
 use anyhow::{Result, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::inline::{Inline, InlineCommand};
 use cranelift_codegen::ir::{FuncRef, Function, Inst, Opcode, Value};
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::calls::full_name;
 use cranelift_sroa_pipeline::Pipeline;
 use std::borrow::Cow;
 
@@ -58,7 +58,7 @@ impl Inline for EveryCall<'_> {
         callee: FuncRef,
         _: &[Value],
     ) -> InlineCommand<'_> {
-        let name = referent(caller, &caller.dfg.ext_funcs[callee].name);
+        let name = full_name(caller, &caller.dfg.ext_funcs[callee].name);
         let is_callee = |func: &&Function| Some(&func.name) == name.as_ref();
         match self.defined.iter().rfind(is_callee) {
             Some(callee) if self.inlined < MAX_INLINED_CALLS => {

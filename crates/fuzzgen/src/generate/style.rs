@@ -86,7 +86,6 @@ impl Style {
     pub fn random(rng: &mut Rng, unit: Unit, dialect: &Dialect) -> Self {
         use Statement::*;
         let is_module = unit == Unit::Module;
-        // Functions with alias regions are not inlined.
         let alias_regions = rng.u8(..if is_module { 16 } else { 6 }) == 0;
         let constants = is_module && !alias_regions && rng.u8(..4) == 0;
         let statements = bag(

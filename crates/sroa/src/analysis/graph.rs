@@ -288,6 +288,15 @@ impl Graph {
         self.arguments(edge).get(param)?.expand()
     }
 
+    /// The node in which `value` is defined.
+    pub fn definition(&self, func: &Function, value: Value) -> Option<Node> {
+        self.node(match func.dfg.value_def(value) {
+            ValueDef::Result(inst, _) => func.layout.inst_block(inst)?,
+            ValueDef::Param(block, _) => block,
+            ValueDef::Union(..) => return None,
+        })
+    }
+
     /// Lists what `value` is computed from: the operands of its instruction, or its arguments.
     #[inline]
     pub fn push_sources(&self, dfg: &DataFlowGraph, value: Value, list: &mut Vec<Value>) {

@@ -52,8 +52,7 @@ pub struct Profile {
 pub struct CallSites {
     /// Its reachable calls. Those of the C library's memory functions may be missing.
     pub calls: Vec<CallSite>,
-    /// It names a block, which must then stay whole, or switches stacks, which Cranelift's inliner
-    /// takes for a call that it does not know.
+    /// It names a block, which must then stay whole, or switches stacks.
     pub is_rigid: bool,
     /// It says that some memory does not change until it returns.
     pub has_readonly_loads: bool,

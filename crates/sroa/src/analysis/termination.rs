@@ -8,7 +8,7 @@
 use super::dominators::Dominators;
 use super::graph::{Edge, Graph, Node};
 use crate::ir::address::split_offset;
-use crate::ir::constant::{compare, literal, sign_extend};
+use crate::ir::constant::{compare, is_small_int, literal, sign_extend};
 use core::iter::successors;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Function, InstructionData, Value, ValueDef};
@@ -87,7 +87,7 @@ impl Loop<'_> {
         else {
             return None;
         };
-        let is_counter = block == self.graph.block(self.head) && ty.is_int() && ty.bits() <= 64;
+        let is_counter = block == self.graph.block(self.head) && is_small_int(ty);
         (is_counter && bound.0.is_none_or(|value| self.is_fixed(value))).then_some(())?;
         let (next, step) = self.sum(self.graph.argument(self.back, index)?);
         let step = sign_extend(step, ty);
@@ -125,11 +125,6 @@ impl Loop<'_> {
     }
 
     fn is_fixed(&self, value: Value) -> bool {
-        let block = match self.func.dfg.value_def(value) {
-            ValueDef::Result(inst, _) => self.func.layout.inst_block(inst),
-            ValueDef::Param(block, _) => Some(block),
-            ValueDef::Union(..) => None,
-        };
-        (block.and_then(|block| self.graph.node(block))).is_some_and(|node| node < self.head)
+        (self.graph.definition(self.func, value)).is_some_and(|node| node < self.head)
     }
 }

@@ -140,13 +140,9 @@ impl Waiting {
         use Opcode::*;
         let dfg = &func.dfg;
         let param = dfg.block_params(graph.block(node))[index];
-        let is_step = |step| match (literal(dfg, step), dfg.value_def(step)) {
-            (Some(step), _) => step != 0,
-            (_, ValueDef::Result(inst, _)) => {
-                func.layout.inst_block(inst).and_then(|it| graph.node(it)) < Some(node)
-            }
-            (_, ValueDef::Param(block, _)) => graph.node(block) < Some(node),
-            _ => false,
+        let is_step = |step| match literal(dfg, step) {
+            Some(step) => step != 0,
+            None => graph.definition(func, step) < Some(node),
         };
         // Each value must be the parameter, and have moved unless it says so.
         let mut open: SmallVec<[_; 8]> = smallvec![];

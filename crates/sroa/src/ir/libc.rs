@@ -1,6 +1,7 @@
 //! The functions of the C library that the pass knows.
 
 use crate::callees::{Callee, Callees};
+use crate::ir::constant::is_small_int;
 use alloc::string::{String, ToString};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
@@ -142,7 +143,7 @@ fn fits(known: Known, signature: &Signature, pointer: Type) -> bool {
         return false;
     };
     let second_fits = match known {
-        Known::Fill => second.value_type.is_int() && second.value_type.bits() <= 64,
+        Known::Fill => is_small_int(second.value_type),
         _ => second.value_type == pointer,
     };
     let result_fits = match signature.returns[..] {

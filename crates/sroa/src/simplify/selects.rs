@@ -12,6 +12,7 @@
 
 use crate::analysis::cache::Changed;
 use crate::analysis::graph::Graph;
+use crate::ir::constant::is_small_int;
 use crate::ir::edges::names_blocks;
 use crate::ir::edit::before;
 use crate::slots::context::Context;
@@ -112,7 +113,7 @@ fn is_worth_it(func: &Function, then: &Way, other: &Way) -> bool {
     // The backends choose anything but a word of integers with a branch.
     let cost = |[x, y]: [Value; 2]| match dfg.value_type(x) {
         _ if x == y => 0,
-        ty if ty.is_int() && ty.bits() <= 64 => 1,
+        ty if is_small_int(ty) => 1,
         _ => MAX_COST + 1,
     };
     then.cost

@@ -118,7 +118,7 @@ impl Unroller {
                 self.forget(func, flow.graph.block(node));
             }
             if let Some((visits, size)) = counted
-                && (size.indexes_slot || self.is_eager && size.left <= MAX_LEFT)
+                && self.is_worthwhile(&size)
                 && self.spent + size.left <= allowance
                 && !self.waits(func, flow.graph, &body, &visits)
                 && may_duplicate(func, options)
@@ -154,6 +154,10 @@ impl Unroller {
             }
         }
         Changed::Graph
+    }
+
+    fn is_worthwhile(&self, size: &Size) -> bool {
+        size.indexes_slot || self.is_eager && size.left <= MAX_LEFT
     }
 
     /// The copies of a load would be merged, so a loop that waits with a timeout must stay one.
@@ -255,8 +259,7 @@ impl Unroller {
                 return Some((visits, size));
             }
             // A loop that indexes a slot does so on its first trip.
-            (has_tested && (size.indexes_slot || self.is_eager && size.left <= MAX_LEFT))
-                .then_some(())?;
+            (has_tested && self.is_worthwhile(&size)).then_some(())?;
         }
         None
     }

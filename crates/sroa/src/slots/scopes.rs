@@ -44,6 +44,9 @@ impl<T: Copy + Default> Scopes<T> {
     /// Records what the edges out of the block bring to merges.
     #[inline]
     pub fn leave(&self, graph: &Graph, merges: &Merges, incoming: &mut [T]) {
+        if merges.all.is_empty() {
+            return;
+        }
         for edge in graph.successors(self.node) {
             for merge in merges.in_node(edge.node) {
                 let merge = &merges.all[merge];

@@ -92,7 +92,6 @@ impl Regions {
     /// Looks at `func` before any pass has.
     pub fn note_epochs(&mut self, cx: &mut Context) {
         let func = &*cx.func;
-        self.epochs.clear();
         if func.dfg.alias_regions.len() == 0 {
             return;
         }

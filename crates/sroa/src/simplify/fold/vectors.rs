@@ -1,6 +1,6 @@
 //! Vectors that are taken apart lane by lane, only to be put together again.
 
-use crate::ir::constant::literal;
+use crate::ir::constant::{is_small_int, literal};
 use crate::ir::edit::before;
 use crate::ir::target::{Target, is_full_vector};
 use crate::ir::trace::earliest;
@@ -29,7 +29,7 @@ pub fn use_whole_vector(func: &mut Function, target: Target, inst: Inst, result:
             let flags = MemFlagsData::new().with_endianness(Endianness::Little);
             func.replace(inst).bitcast(ty, flags, vector);
         }
-        Opcode::Bor if target.has_lanes && ty.is_int() && ty.bits() <= 64 => {
+        Opcode::Bor if target.has_lanes && is_small_int(ty) => {
             let Some(vector) = signs_of(dfg, inst, result) else {
                 return false;
             };

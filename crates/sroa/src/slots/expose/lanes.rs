@@ -16,7 +16,7 @@ use crate::analysis::cache::Changed;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::Scanned;
-use crate::ir::constant::literal;
+use crate::ir::constant::{is_small_int, literal};
 use crate::ir::edit::before;
 use crate::ir::life::ended_slot;
 use crate::ir::memory::{has_effects, is_removable, plain_flags};
@@ -154,7 +154,7 @@ pub fn join_lanes(cx: &mut Context) -> Changed {
 }
 
 fn is_lane_type(ty: Type) -> bool {
-    ty.is_int() && ty.bits() <= 64 || matches!(ty, types::F32 | types::F64)
+    is_small_int(ty) || matches!(ty, types::F32 | types::F64)
 }
 
 /// The address that a load reads.

@@ -37,10 +37,8 @@ impl Rewriter<'_> {
             {
                 self.write_back(plan.slots[slot].parts, graph.terminator(node));
             }
-            if !self.merges.all.is_empty() {
-                let scratch = &mut *self.scratch;
-                (scratch.current).leave(graph, self.merges, &mut scratch.incoming);
-            }
+            let scratch = &mut *self.scratch;
+            (scratch.current).leave(graph, self.merges, &mut scratch.incoming);
         }
     }
 

@@ -6,6 +6,7 @@
 use crate::analysis::uses::table::Setting;
 use crate::ir::memory::is_exact;
 use crate::ir::range::indices;
+use crate::ir::walk::insts;
 use crate::report::SlotReport;
 use crate::slots::merges::Part;
 use crate::slots::plan::parts::Parts;
@@ -94,9 +95,7 @@ impl Census {
         while let Some(block) = next_block {
             next_block = func.layout.next_block(block);
             let start = self.accesses.len() as u32;
-            let mut next = func.layout.first_inst(block);
-            while let Some(inst) = next {
-                next = func.layout.next_inst(inst);
+            for inst in insts(func, block) {
                 self.visit(func, setting, inst);
             }
             self.by_block[block] = start..self.accesses.len() as u32;

@@ -65,9 +65,7 @@ impl Rewrite {
                     self.demand(self.found[index]);
                 }
             }
-            if !merges.all.is_empty() {
-                self.contents.leave(graph, merges, &mut self.incoming);
-            }
+            self.contents.leave(graph, merges, &mut self.incoming);
         }
         // Each merge is listed once.
         let mut next = 0;

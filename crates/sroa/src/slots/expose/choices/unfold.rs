@@ -5,6 +5,7 @@
 
 use super::choice::{ChoiceId, Choices, Other, Position, TAG_STRIDE};
 use crate::analysis::uses::table::Scanned;
+use crate::ir::constant::is_small_int;
 use crate::ir::edit::{before, copy_srcloc, replace_result};
 use crate::ir::memory::{memory_type, without_promises};
 use crate::report::{Stats, Transform};
@@ -199,7 +200,7 @@ impl Site<'_> {
         let is_private = |slot| !self.input.uses.slots[slot].is_handed_out;
         // The flags of one access do not tell the alias region of each slot.
         dfg.alias_regions.len() == 0
-            && (ty.is_int() && ty.bits() <= 64 || matches!(ty.bits(), 32 | 64) && ty.is_float())
+            && (is_small_int(ty) || matches!(ty.bits(), 32 | 64) && ty.is_float())
             && cases
                 .iter()
                 .all(|case| case.is_some_and(|(slot, _)| !writes || is_private(slot)))
