@@ -38,6 +38,7 @@ impl Callees for Symbols {
             && let Some((symbol, defined)) = self.entries.get(&(name.namespace, name.index))
         {
             (known.name, known.defined) = (Some(symbol.as_str()), *defined);
+            known.may_be_defined = true;
         }
         known
     }

@@ -84,6 +84,8 @@ impl ModuleFile {
             facts: ModuleFacts {
                 exports: file.exports.map(names),
                 replaceable: names(file.replaceable),
+                bound: names(file.bound),
+                distant: names(file.distant),
                 constants: file.constants.into_iter().map(constant).collect(),
             },
             promises: Promises {
@@ -129,6 +131,8 @@ impl ModuleFile {
         let file = File {
             exports: self.facts.exports.as_ref().map(sorted),
             replaceable: sorted(&self.facts.replaceable),
+            bound: sorted(&self.facts.bound),
+            distant: sorted(&self.facts.distant),
             constants: self.facts.constants.iter().map(constant).collect(),
             functions: functions
                 .iter()
@@ -169,6 +173,10 @@ struct File {
     constants: BTreeMap<String, Constant>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     replaceable: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    bound: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    distant: Vec<String>,
     #[serde(
         deserialize_with = "distinct_keys",
         skip_serializing_if = "BTreeMap::is_empty"
@@ -282,6 +290,8 @@ struct Callee {
     #[serde(skip_serializing_if = "Option::is_none")]
     params: Option<Vec<Option<Borrow>>>,
     returns_twice: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    float_environment: bool,
     leaf: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     inline: Option<Inline>,
@@ -318,6 +328,7 @@ impl From<Callee> for Promise {
                 params: params.into_iter().map(pointer_use).collect(),
             }),
             returns_twice: callee.returns_twice,
+            uses_float_environment: callee.float_environment,
             is_leaf: callee.leaf,
             inline: match callee.inline {
                 Some(Inline::Always) => InlineHint::Always,
@@ -340,6 +351,7 @@ impl From<&Promise> for Callee {
         Self {
             params: (promise.summary.as_ref()).map(|it| it.params.iter().map(borrow).collect()),
             returns_twice: promise.returns_twice,
+            float_environment: promise.uses_float_environment,
             leaf: promise.is_leaf,
             inline: match promise.inline {
                 InlineHint::Always => Some(Inline::Always),

@@ -50,10 +50,14 @@ pub struct Callee<'a> {
     pub name: Option<&'a str>,
     /// The embedder compiles it, so it is no function of the C library, whatever its name.
     pub defined: bool,
+    /// The embedder may yet come to define it. Then only `memcpy` and its kin go by their names.
+    pub may_be_defined: bool,
     /// What it does with the pointers that it is given.
     pub summary: Option<&'a Summary>,
     /// It may return twice, as `setjmp` does, whatever its name.
     pub returns_twice: bool,
+    /// It may change or test the floating-point environment, as `fesetround` does, whatever its name.
+    pub uses_float_environment: bool,
     /// It never calls the code that is being compiled, so a call of it is no step of a recursion.
     pub is_leaf: bool,
 }

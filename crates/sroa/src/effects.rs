@@ -1,7 +1,7 @@
 //! What a call does besides what its [`Summary`](crate::Summary) says.
 
 /// What a function does to memory that it does not reach through a borrowed parameter, and how it
-/// treats those parameters. The default is what any function may do.
+/// treats those parameters. The default is what an unknown function is taken to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Effects {
@@ -15,6 +15,8 @@ pub struct Effects {
     pub trusts_alignment: bool,
     /// The bytes of its widest load or store through a borrowed pointer.
     pub widest_access: u8,
+    /// It is known to run a `fence`, after which a caller that has wiped a slot counts on that.
+    pub has_fence: bool,
 }
 
 impl Effects {
@@ -25,6 +27,7 @@ impl Effects {
         fails: false,
         trusts_alignment: false,
         widest_access: 1,
+        has_fence: false,
     };
 }
 
@@ -36,6 +39,7 @@ impl Default for Effects {
             fails: true,
             trusts_alignment: true,
             widest_access: 16,
+            has_fence: false,
         }
     }
 }

@@ -85,7 +85,7 @@ pub mod calls {
     pub use crate::inliner::Inliner;
     pub use crate::ir::constant::{Constant, fold_inst, taken_edge};
     pub use crate::ir::leaves::Leaf;
-    pub use crate::ir::libc::{exposes_returns_twice, returns_twice};
+    pub use crate::ir::libc::{exposes_returns_twice, returns_twice, uses_float_environment};
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::names::{declared_names, full_name};
     pub use crate::ir::pool::number_constants_densely;

@@ -58,6 +58,8 @@ pub struct Progress {
     /// Why the whole function is left alone, if it is.
     pub refusal: Option<Remark>,
     pub is_across_calls: bool,
+    /// See [`CallSites::most_slot_bytes`].
+    pub most_slot_bytes: Option<u64>,
     /// It may have marks that end the lives of slots.
     pub may_have_marks: bool,
     /// Some pass has changed it.
@@ -140,10 +142,11 @@ impl Manager<'_> {
         };
         cx.remarks.note_inlining(cx.func);
         // Every call has a signature.
-        let sites = match cx.func.dfg.signatures.is_empty() {
+        let mut sites = match cx.func.dfg.signatures.is_empty() {
             true => CallSites::default(),
             false => CallSites::of(cx.func, cx.cache, cx.setting),
         };
+        sites.most_slot_bytes = self.progress.most_slot_bytes;
         Changed::Graph.when(inliner.inline(cx.func, &sites, &mut || cx.limit.take()))
     }
 
@@ -236,7 +239,7 @@ impl Manager<'_> {
             .as_mut()
             .filter(|_| cx.report.broken_by.is_none())
         {
-            let profile = self.profile.take().unwrap_or_else(|| {
+            let mut profile = self.profile.take().unwrap_or_else(|| {
                 Profile::without_summary(
                     cx.func,
                     cx.cache,
@@ -244,6 +247,11 @@ impl Manager<'_> {
                     self.progress.returns_twice(),
                 )
             });
+            profile.stays_a_call |= self
+                .progress
+                .refusal
+                .is_some_and(|it| it.reason == Reason::FloatEnvironment)
+                || self.progress.notes.forbid_inlining(cx);
             inliner.remember(cx.func, profile);
         }
     }

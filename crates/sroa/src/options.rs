@@ -32,6 +32,9 @@ pub struct Options {
     /// No indirect call reaches `setjmp` or its kin. Without this, a function is left alone if it
     /// makes one with such a signature to an unknown target. A batch finds it out for itself.
     pub indirect_calls_return_once: bool,
+    /// No trap is turned into an exception. Without this, a callee that may trap is not inlined at a
+    /// `try_call`, whose handlers would then miss it.
+    pub traps_never_unwind: bool,
     /// The symbols, or names such as `u0:7`, of more functions that may return twice.
     pub returns_twice: Vec<String>,
     /// How many instructions an ordinary call may add by being inlined, in place of the default.
@@ -71,6 +74,7 @@ impl Default for Options {
             unaliased_params: Vec::new(),
             unaliased_sret: false,
             indirect_calls_return_once: false,
+            traps_never_unwind: false,
             returns_twice: Vec::new(),
             inline_threshold: None,
             inline_hint: InlineHint::Auto,

@@ -2,7 +2,8 @@
 
 use crate::analysis::answers::Answers;
 use crate::analysis::cache::{Cache, Changed};
-use crate::analysis::returns_twice::returning_twice;
+use crate::analysis::epochs::Epochs;
+use crate::analysis::special_calls::special_call;
 use crate::analysis::survey::CallSites;
 use crate::analysis::uses::table::Setting;
 use crate::callees::Callees;
@@ -32,13 +33,14 @@ pub struct Sroa {
     pub clock: Option<fn() -> Duration>,
     cache: Cache,
     edges: EdgeEditor,
+    epochs: Epochs,
     remarks: Remarks,
     passes: Passes,
     guards: Guards,
 }
 
 /// A function's state between [`Sroa::start_across_calls`] and [`Sroa::finish`].
-pub struct Unfinished(Progress);
+pub struct Unfinished(Progress, Epochs);
 
 impl Sroa {
     /// The passes with default options.
@@ -64,9 +66,9 @@ impl Sroa {
             return Report::default();
         }
         let callees = Answers::new(callees, func);
-        let mut m = self.begin(func, isa, &callees, None, alone);
-        conclude(&mut m);
-        m.cx.report
+        let report;
+        (report, self.epochs) = conclude(self.begin(func, isa, &callees, None, alone));
+        report
     }
 
     /// As [`Sroa::run_with`], with the passes across calls.
@@ -78,9 +80,10 @@ impl Sroa {
         inliner: &mut dyn Inliner,
     ) -> Report {
         let callees = Answers::new(callees, func);
-        let mut m = self.begin(func, isa, &callees, Some(inliner), across_calls);
-        conclude(&mut m);
-        m.cx.report
+        let report;
+        (report, self.epochs) =
+            conclude(self.begin(func, isa, &callees, Some(inliner), across_calls));
+        report
     }
 
     /// As [`Sroa::run_across_calls`], but it stops once the inliner has been shown the function.
@@ -95,7 +98,7 @@ impl Sroa {
         let callees = Answers::new(callees, func);
         let Manager { cx, progress, .. } =
             self.begin(func, isa, &callees, Some(inliner), across_calls);
-        (cx.report, Unfinished(progress))
+        (cx.report, Unfinished(progress, cx.epochs))
     }
 
     /// Does what [`Sroa::start_across_calls`] has left, with the same options, and adds to its report.
@@ -109,9 +112,8 @@ impl Sroa {
     ) {
         let callees = Answers::new(callees, func);
         let mut m = self.manager(func, isa, &callees, None);
-        (m.cx.report, m.progress) = (core::mem::take(report), rest.0);
-        conclude(&mut m);
-        *report = m.cx.report;
+        (m.cx.report, m.progress, m.cx.epochs) = (core::mem::take(report), rest.0, rest.1);
+        (*report, self.epochs) = conclude(m);
     }
 
     fn begin<'a>(
@@ -130,6 +132,7 @@ impl Sroa {
         (stats.slots_before, stats.bytes_before) = frame_size(m.cx.func);
         (m.progress.is_across_calls, m.progress.may_have_marks) =
             (is_across_calls, is_across_calls);
+        m.progress.most_slot_bytes = m.cx.setting.target.room_below_probe(stats.bytes_before);
         m.progress.notes.before_passes(&mut m.cx);
         m.progress.refusal = refusal(&mut m.cx);
         match m.progress.refusal {
@@ -158,6 +161,7 @@ impl Sroa {
                 },
                 cache: &mut self.cache,
                 edges: &mut self.edges,
+                epochs: core::mem::take(&mut self.epochs),
                 limit: Limit::new(self.options.change_limit),
                 savings: Savings::default(),
                 report: Report::default(),
@@ -175,10 +179,10 @@ impl Sroa {
     }
 }
 
-/// The last passes, and the guards.
-fn conclude(m: &mut Manager) {
+/// The last passes, and the guards. Gives back the memory of the epochs too.
+fn conclude(mut m: Manager) -> (Report, Epochs) {
     if m.progress.refusal.is_none() {
-        finish(m);
+        finish(&mut m);
     }
     let (cx, progress) = (&mut m.cx, &mut m.progress);
     if cx.report.broken_by.is_none() {
@@ -193,8 +197,9 @@ fn conclude(m: &mut Manager) {
             progress.notes.undo(cx.func);
         }
     }
-    sum_up(m);
+    sum_up(&mut m);
     log::debug!("SROA of {}: {:?}", m.cx.func.name, m.cx.report.stats);
+    (m.cx.report, m.cx.epochs)
 }
 
 /// Brings the report up to date.
@@ -208,11 +213,13 @@ fn sum_up(Manager { cx, progress, .. }: &mut Manager) {
 
 /// Why the whole function must be left alone, if it must.
 fn refusal(cx: &mut Context) -> Option<Remark> {
-    if let inst @ Some(_) = returning_twice(cx.func, cx.cache, cx.setting) {
-        return Some(Remark {
-            reason: Reason::ReturnsTwice,
-            inst,
-        });
+    if let Some(remark) = special_call(cx.func, cx.cache, cx.setting) {
+        return Some(remark);
+    }
+    // Spills may grow the frame, and the embedder may have no probe for it to call.
+    let slots = frame_size(cx.func).1;
+    if (cx.setting.target.room_below_probe(slots)).is_some_and(|room| slots > room) {
+        return Some(Reason::StackProbe.into());
     }
     if cx.limit.is_reached() {
         return Some(Reason::SlotLimit.into());
@@ -240,6 +247,7 @@ fn refuse(m: &mut Manager, remark: Remark) {
     if let Some(inliner) = &mut m.inliner {
         let mut sites = CallSites::of(cx.func, cx.cache, cx.setting);
         sites.returns_twice = m.progress.returns_twice();
+        sites.is_rigid |= remark.reason != Reason::SlotLimit;
         inliner.inline(cx.func, &sites, &mut || false);
     }
     m.done.insert(Pass::Summarise);

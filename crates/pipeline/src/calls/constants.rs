@@ -45,7 +45,11 @@ pub fn read_constant(
         padded.get_mut(..plain.len())?.copy_from_slice(plain);
         return Some(Constant::Bytes(padded));
     };
-    if span(pointer) != bytes || facts.replaceable.contains(&pointer.symbol) {
+    if span(pointer) != bytes
+        || [&facts.replaceable, &facts.distant]
+            .iter()
+            .any(|it| it.contains(&pointer.symbol))
+    {
         return None;
     }
     // What is defined beside the data is as near as the data is. An import may be of any kind.

@@ -8,6 +8,13 @@ use cranelift_sroa::{Callee, Callees};
 /// The functions of a module.
 pub struct Declared<'a>(pub &'a ModuleDeclarations);
 
+/// The same, as [`Callees`].
+pub struct DeclaredCallees<'a> {
+    pub declarations: &'a ModuleDeclarations,
+    /// An import may yet be declared again, and defined.
+    pub is_open: bool,
+}
+
 impl Declared<'_> {
     /// The module's function that has this name, if there is one.
     pub fn func_id(&self, name: &UserFuncName) -> Option<FuncId> {
@@ -19,15 +26,18 @@ impl Declared<'_> {
     }
 }
 
-impl Callees for Declared<'_> {
+impl Callees for DeclaredCallees<'_> {
     fn describe(&self, func: &Function, callee: FuncRef) -> Callee<'_> {
-        let Some(id) = callee_name(func, callee).and_then(|name| self.func_id(&name)) else {
+        let Some(id) =
+            callee_name(func, callee).and_then(|name| Declared(self.declarations).func_id(&name))
+        else {
             return Callee::default();
         };
-        let declaration = self.0.get_function_decl(id);
+        let declaration = self.declarations.get_function_decl(id);
         Callee {
             name: declaration.name.as_deref(),
             defined: declaration.linkage.is_definable(),
+            may_be_defined: self.is_open,
             ..Callee::default()
         }
     }

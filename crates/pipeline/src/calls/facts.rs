@@ -10,13 +10,18 @@ use cranelift_codegen::{FxHashMap, FxHashSet};
 #[non_exhaustive]
 pub struct ModuleFacts {
     /// The functions that can be reached other than from the functions of the batch: from outside,
-    /// or through data. All others are local, and may be dropped or change their signature. `None`
+    /// or through data. All others are local,  and may be dropped. `None`
     /// means that anybody may call anything.
     pub exports: Option<FxHashSet<UserFuncName>>,
     /// The data that never changes.
     pub constants: FxHashMap<UserFuncName, ConstantData>,
     /// Functions that the linker may replace. A pointer to one is not followed.
     pub replaceable: FxHashSet<UserFuncName>,
+    /// Functions that a reference reaches for certain, even if it is not `colocated`.
+    pub bound: FxHashSet<UserFuncName>,
+    /// Functions and data that were linked earlier, and so may be out of a `colocated` reference's
+    /// reach. A pointer to one is not followed.
+    pub distant: FxHashSet<UserFuncName>,
 }
 
 /// Read-only data.

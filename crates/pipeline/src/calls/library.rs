@@ -4,8 +4,10 @@ use super::facts::ModuleFacts;
 use super::inline::body::Body;
 use super::inline::decision::CallDecision;
 use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, Size};
+use super::names::declared_names;
 use super::names::{callee_name, direct_callee, full_name};
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{ExtFuncData, ExternalName};
 use cranelift_codegen::ir::{
     FuncRef, Function, GlobalValue, GlobalValueData, Signature, UserFuncName,
 };
@@ -27,6 +29,8 @@ pub struct Entry {
     pub calls_out: bool,
     /// The function that has its one call, if nothing else can reach it.
     pub only_caller: Option<UserFuncName>,
+    /// How many functions the library had taken in before it.
+    serial: u64,
     /// Or why it is never inlined.
     pub body: Result<Box<Body>, CallDecision>,
 }
@@ -41,8 +45,7 @@ impl Entry {
         only_caller: Option<UserFuncName>,
         options: &Options,
     ) -> Self {
-        let blocks = std::mem::take(&mut profile.blocks);
-        let size = Size::of(func, &blocks);
+        let size = Size::of(func, &profile.blocks);
         let scale = if options.inline_hint == InlineHint::Always {
             32
         } else if only_caller.is_some() {
@@ -54,10 +57,10 @@ impl Entry {
             Err(CallDecision::Never)
         } else if profile.returns_twice {
             Err(CallDecision::ReturnsTwice)
-        } else if profile.overruns {
+        } else if profile.stays_a_call {
             Err(CallDecision::Unsupported)
         } else if size.hot <= scale * LARGEST_BODY && size.bulk <= scale * LARGEST_BULK {
-            let body = Body::new(func, blocks, &size, isa, options);
+            let body = Body::new(func, &mut profile, &size, isa, options);
             body.map(Box::new).ok_or(CallDecision::Unsupported)
         } else {
             Err(CallDecision::TooCostly)
@@ -68,6 +71,7 @@ impl Entry {
             size: size.hot,
             calls_out,
             only_caller,
+            serial: 0,
             body,
         }
     }
@@ -90,18 +94,70 @@ pub struct Library {
     entries: FxHashMap<UserFuncName, Box<Entry>>,
     oldest_first: VecDeque<UserFuncName>,
     weight: usize,
+    taken_in: u64,
+    /// The imports that have got a definition, each with `taken_in` at the last linking before that.
+    rebound: FxHashMap<UserFuncName, u64>,
+    linked: u64,
+    /// A copy is compiled before it is known which imports will be defined, so each may be.
+    pub expects_rebinding: bool,
     /// Functions that are being worked on, or wait for one that is.
     pub unfinished: FxHashSet<UserFuncName>,
 }
 
 impl Library {
-    pub fn insert(&mut self, name: UserFuncName, entry: Box<Entry>) {
+    pub fn insert(&mut self, name: UserFuncName, mut entry: Box<Entry>) {
+        entry.serial = self.taken_in;
+        self.taken_in += 1;
         self.weight += entry.weight();
         self.oldest_first.push_back(name.clone());
         self.weight -= self
             .entries
             .insert(name, entry)
             .map_or(0, |old| old.weight());
+    }
+
+    /// Notes that the functions so far may have been linked, and so are bound to what their imports
+    /// are now.
+    pub fn note_linking(&mut self) {
+        self.linked = self.taken_in;
+    }
+
+    /// Notes that the import `name` is to be defined.
+    pub fn rebind(&mut self, name: UserFuncName) {
+        if self.linked > 0 {
+            self.rebound.insert(name, self.linked);
+        }
+    }
+
+    /// `body`, unless a copy of it would be linked to something else than its function was.
+    pub fn still_binds<'a>(&self, entry: &Entry, body: &'a Body) -> Result<&'a Body, CallDecision> {
+        let is_rebound = |name| {
+            let linked = full_name(&body.func, name).and_then(|name| self.rebound.get(&name));
+            linked.is_some_and(|&linked| entry.serial < linked)
+        };
+        let names_import = || {
+            let is_far = |data: &GlobalValueData| {
+                matches!(
+                    data,
+                    GlobalValueData::Symbol {
+                        colocated: false,
+                        ..
+                    }
+                )
+            };
+            let is_import = |data: &ExtFuncData| {
+                !data.colocated && !matches!(data.name, ExternalName::LibCall(_))
+            };
+            body.func.global_values.values().any(is_far)
+                || body.func.dfg.ext_funcs.values().any(is_import)
+        };
+        let may_differ = entry.serial < self.linked
+            && (self.expects_rebinding && names_import()
+                || declared_names(&body.func).any(is_rebound));
+        match may_differ {
+            true => Err(CallDecision::Replaceable),
+            false => Ok(body),
+        }
     }
 
     /// Forgets the oldest functions, until at most so many instructions are left.
@@ -134,17 +190,18 @@ impl Library {
     }
 
     /// The function that a call will run, or why that cannot be relied on. `None` if it is unknown.
-    fn resolve(&self, func: &Function, callee: FuncRef) -> Resolved<'_> {
+    fn resolve(&self, func: &Function, callee: FuncRef, facts: &ModuleFacts) -> Resolved<'_> {
         let (data, name) = (&func.dfg.ext_funcs[callee], callee_name(func, callee)?);
+        let is_bound = data.colocated || facts.bound.contains(&name);
         let Some(entry) = self.entries.get(&name) else {
-            let reason = if data.colocated {
+            let reason = if is_bound {
                 CallDecision::Recursive
             } else {
                 CallDecision::Replaceable
             };
             return self.unfinished.contains(&name).then_some(Err(reason));
         };
-        Some(if !data.colocated || data.patchable {
+        Some(if !is_bound || data.patchable {
             Err(CallDecision::Replaceable)
         } else if func.dfg.signatures[data.signature] != entry.signature {
             Err(CallDecision::Unsupported)
@@ -178,7 +235,7 @@ impl<'a> WithLibrary<'a> {
     /// See [`Library::resolve`]. Each name is looked up once.
     pub fn resolve(&self, func: &Function, callee: FuncRef) -> Resolved<'a> {
         *self.resolved.borrow_mut()[callee]
-            .get_or_insert_with(|| self.library.resolve(func, callee))
+            .get_or_insert_with(|| self.library.resolve(func, callee, self.facts))
     }
 
     /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
@@ -209,12 +266,15 @@ impl Callees for WithLibrary<'_> {
     }
 
     fn effects(&self, func: &Function, callee: FuncRef) -> Effects {
-        match self.resolve(func, callee) {
-            Some(Ok(entry)) if self.embedder.describe(func, callee).summary.is_none() => {
-                entry.profile.effects
-            }
-            _ => self.embedder.effects(func, callee),
-        }
+        let Some(Ok(entry)) = self.resolve(func, callee) else {
+            return self.embedder.effects(func, callee);
+        };
+        let mut effects = match self.embedder.describe(func, callee).summary {
+            Some(_) => self.embedder.effects(func, callee),
+            None => entry.profile.effects,
+        };
+        effects.has_fence |= entry.profile.effects.has_fence;
+        effects
     }
 
     fn is_constant(&self, func: &Function, symbol: GlobalValue) -> bool {
@@ -243,6 +303,7 @@ mod tests {
                 size: 0,
                 calls_out: false,
                 only_caller: None,
+                serial: 0,
                 body: Err(CallDecision::Unsupported),
             };
             library.insert(name(index), Box::new(entry));

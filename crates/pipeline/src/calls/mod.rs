@@ -2,6 +2,7 @@
 
 pub mod constants;
 pub mod declared;
+pub mod definitions;
 pub mod facts;
 pub mod graph;
 pub mod inline;

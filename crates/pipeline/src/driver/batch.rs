@@ -44,10 +44,10 @@ impl Pipeline {
         let idle = Mutex::new(Vec::<Box<Sroa>>::new());
         let idle = || idle.lock().expect("nothing panics with the lock");
         self.by_levels(funcs, callees, |pipeline, jobs, library| {
-            let facts = &pipeline.module;
+            let (facts, definitions) = (&pipeline.module, &pipeline.definitions);
             jobs.par_iter_mut().with_max_len(1).for_each(|job| {
                 let mut sroa = idle().pop().unwrap_or_default();
-                job.run(&mut sroa, isa, callees, facts, library);
+                job.run(&mut sroa, isa, &definitions.with(callees), facts, library);
                 idle().push(sroa);
             });
         })
@@ -66,6 +66,11 @@ impl Pipeline {
             return outcomes;
         }
         let start = Instant::now();
+        if self.earlier.is_none() {
+            self.definitions = Default::default();
+        }
+        self.definitions
+            .learn(&Vec::from_iter(funcs.iter()), callees, &self.module);
         let may_drop =
             self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
         let needs_graph = self.inline || may_drop;

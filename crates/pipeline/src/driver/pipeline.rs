@@ -2,6 +2,7 @@
 
 use super::function::{Job, Outcome};
 use super::own_options::OwnOptions;
+use crate::calls::definitions::Definitions;
 use crate::calls::facts::ModuleFacts;
 use crate::calls::library::{Entry, Library};
 use crate::calls::promises::Promise;
@@ -40,6 +41,7 @@ pub struct Pipeline {
     pub(crate) earlier: Option<Library>,
     /// No later batch will look at what this one leaves there.
     pub(crate) is_last_batch: bool,
+    pub(super) definitions: Definitions,
     pub(super) pass: Sroa,
 }
 
@@ -57,6 +59,7 @@ impl Default for Pipeline {
             as_defined: FxHashMap::default(),
             earlier: None,
             is_last_batch: false,
+            definitions: Definitions::default(),
             pass: Sroa::new(),
         }
     }
@@ -127,6 +130,7 @@ impl Pipeline {
         library: &mut Library,
     ) -> (Outcome, Option<Box<Entry>>) {
         let mut outcome = Outcome::default();
+        self.definitions.learn(&[func], callees, &self.module);
         let mut job = self.job(func, &mut outcome);
         library.shrink_to(LIBRARY_CAPACITY);
         library.unfinished.insert(name.clone());
@@ -174,7 +178,13 @@ impl Pipeline {
         }
         job.options.change_limit = self.options.change_limit;
         let counted = job.outcome.report.changes.len();
-        job.run(&mut self.pass, isa, callees, &self.module, library);
+        job.run(
+            &mut self.pass,
+            isa,
+            &self.definitions.with(callees),
+            &self.module,
+            library,
+        );
         if let Some(limit) = &mut self.options.change_limit {
             *limit -= (job.outcome.report.changes.len() - counted) as u64;
         }

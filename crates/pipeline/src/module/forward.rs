@@ -1,6 +1,7 @@
 //! The wrapper as a `Module`: definitions go to its mode, and the rest is noted and passed on.
 
 use super::symbols::{constant, data_name, functions_in, pointers_in};
+use super::symbols::{function_name, is_fixed, is_import};
 use super::wrapper::{Mode, SroaModule};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -52,8 +53,10 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         self.inner.define_data(data, description)?;
         self.known.referred_to.extend(functions_in(&pointers));
         let contents = constant(self.inner.declarations().get_data_decl(data), description);
-        let constants = &mut self.pipeline.module.constants;
-        constants.extend(contents.map(|contents| (data_name(data), contents)));
+        if let Some(contents) = contents {
+            (self.pipeline.module.constants).insert(data_name(data), contents);
+            self.known.unlinked.push(data_name(data));
+        }
         Ok(())
     }
 
@@ -95,7 +98,11 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         linkage: Linkage,
         signature: &Signature,
     ) -> ModuleResult<FuncId> {
+        let was_import = is_import(self.declarations(), name);
         let id = self.inner.declare_function(name, linkage, signature)?;
+        if was_import && linkage != Linkage::Import {
+            When::library(self).rebind(function_name(id));
+        }
         self.note_declaration(id);
         Ok(id)
     }
@@ -113,7 +120,16 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         writable: bool,
         tls: bool,
     ) -> ModuleResult<DataId> {
-        self.inner.declare_data(name, linkage, writable, tls)
+        let was_import = is_import(self.declarations(), name);
+        let id = self.inner.declare_data(name, linkage, writable, tls)?;
+        if was_import && linkage != Linkage::Import {
+            When::library(self).rebind(data_name(id));
+        }
+        // Declarations merge, so this one may take back what an earlier one said.
+        if !is_fixed(self.declarations().get_data_decl(id)) {
+            self.pipeline.module.constants.remove(&data_name(id));
+        }
+        Ok(id)
     }
 
     fn declare_anonymous_data(&mut self, writable: bool, tls: bool) -> ModuleResult<DataId> {

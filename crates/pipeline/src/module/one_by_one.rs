@@ -2,6 +2,7 @@
 
 use super::symbols::{function_name, symbol};
 use super::wrapper::{Mode, OneByOne, SroaModule};
+use crate::calls::declared::DeclaredCallees;
 use crate::calls::library::Library;
 use crate::driver::compile::log_fallback;
 use crate::driver::function::Outcome;
@@ -19,8 +20,10 @@ impl<M: Module> SroaModule<M> {
 
     /// Wraps `inner` with a pipeline of your own settings.
     pub fn with_pipeline(inner: M, pipeline: Pipeline) -> Self {
+        let mut library = Library::default();
+        library.expects_rebinding = true;
         let mode = OneByOne {
-            library: Library::default(),
+            library,
             last_outcome: None,
             was_lent: false,
         };
@@ -57,6 +60,10 @@ impl<M: Module> SroaModule<M> {
 }
 
 impl Mode for OneByOne {
+    fn library<M>(module: &mut SroaModule<M>) -> &mut Library {
+        &mut module.mode.library
+    }
+
     fn define<M: Module>(
         module: &mut SroaModule<M>,
         id: FuncId,
@@ -74,7 +81,11 @@ impl Mode for OneByOne {
         module.introduce(id, &name);
 
         let is_trusted = module.pipeline.options.indirect_calls_return_once;
-        let callees = (module.known).callees(module.inner.declarations(), |_| !is_trusted);
+        let declared = DeclaredCallees {
+            declarations: module.inner.declarations(),
+            is_open: true,
+        };
+        let callees = module.known.callees(declared, |_| !is_trusted);
         let (isa, library, mut entry) = (module.inner.isa(), &mut module.mode.library, None);
         let prepared = (module.pipeline).prepare_with_fallback(&mut ctx.func, |pipeline, func| {
             let own_name = mem::replace(&mut func.name, name.clone());
@@ -90,6 +101,7 @@ impl Mode for OneByOne {
         log_fallback(&declaration.linkage_name(id), &outcome);
         let is_reliable = declaration.linkage.is_final() && outcome.fallback.is_none();
         if let Some(entry) = entry.filter(|_| is_reliable) {
+            module.known.unlinked.push(name.clone());
             module.mode.library.insert(name, entry);
         }
         module.known.defined.insert(id);
@@ -106,6 +118,7 @@ impl<M: Module> DerefMut for SroaModule<M> {
         // This is the way to `finalize_definitions`, after which the process may just exit.
         self.dump_facts(|_| false);
         self.mode.was_lent = true;
+        self.note_linking();
         &mut self.inner
     }
 }

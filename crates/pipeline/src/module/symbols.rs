@@ -2,11 +2,14 @@
 
 use crate::calls::facts::{ConstantData, DataPointer};
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::ir::{UserExternalName, UserFuncName};
 use cranelift_module::{
     DataDeclaration, DataDescription, DataId, FuncId, Init, ModuleDeclarations, ModuleReloc,
     ModuleRelocTarget,
 };
+use cranelift_module::{FuncOrDataId, Linkage, default_libcall_names};
+use std::sync::LazyLock;
 
 /// Larger data is not copied to be read at compile time.
 const LARGEST_CONSTANT: usize = 1 << 20;
@@ -59,23 +62,46 @@ pub fn pointers_in(description: &DataDescription) -> Vec<ModuleReloc> {
     description.all_relocs(Reloc::Abs8).collect()
 }
 
-/// The contents of data that neither the program nor the linker can change.
+/// Whether the module has `symbol` as an import.
+pub fn is_import(declarations: &ModuleDeclarations, symbol: &str) -> bool {
+    declarations.get_name(symbol).is_some_and(|id| {
+        Linkage::Import
+            == match id {
+                FuncOrDataId::Func(id) => declarations.get_function_decl(id).linkage,
+                FuncOrDataId::Data(id) => declarations.get_data_decl(id).linkage,
+            }
+    })
+}
+
+/// Whether Cranelift may call the function `symbol` of its own accord.
+pub fn is_libcall(symbol: &str) -> bool {
+    static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
+        LibCall::all_libcalls()
+            .iter()
+            .copied()
+            .map(default_libcall_names())
+            .collect()
+    });
+    NAMES.iter().any(|name| name == symbol)
+}
+
+/// Whether neither the program nor the linker can change the data, as far as its declaration goes.
+pub fn is_fixed(declaration: &DataDeclaration) -> bool {
+    !declaration.writable && !declaration.tls && declaration.linkage.is_final()
+}
+
+/// The contents of data that never changes.
 pub fn constant(
     declaration: &DataDeclaration,
     description: &DataDescription,
 ) -> Option<ConstantData> {
-    // A section of one's own may be writable, whatever the declaration says.
-    let is_fixed = !declaration.writable
-        && !declaration.tls
-        && declaration.linkage.is_final()
-        && description.custom_section.is_none();
-    if !is_fixed || description.init.size() > LARGEST_CONSTANT {
+    // Whatever the declaration says, zeros go to a writable section, and one's own may be that too.
+    let (Init::Bytes { contents }, None) = (&description.init, &description.custom_section) else {
+        return None;
+    };
+    if !is_fixed(declaration) || contents.len() > LARGEST_CONSTANT {
         return None;
     }
-    let bytes = match &description.init {
-        Init::Bytes { contents } => contents.to_vec(),
-        zeros => vec![0; zeros.size()],
-    };
     let pointer = |reloc: ModuleReloc| match reloc.name {
         ModuleRelocTarget::User { namespace, index } => Some(DataPointer {
             offset: reloc.offset,
@@ -86,7 +112,7 @@ pub fn constant(
     };
     let pointers = pointers_in(description).into_iter().map(pointer);
     Some(ConstantData {
-        bytes,
+        bytes: contents.to_vec(),
         pointers: pointers.collect::<Option<_>>()?,
     })
 }

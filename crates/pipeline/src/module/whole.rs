@@ -4,15 +4,19 @@ use super::errors::{FinalizeError, FunctionError};
 use super::symbols::{function_name, functions_in, symbol};
 use super::wrapper::{Mode, SroaModule};
 use crate::calls::declared::Declared;
+use crate::calls::declared::DeclaredCallees;
 use crate::calls::library::Library;
-use crate::calls::names::{callee_name, declared_names, full_name};
+use crate::calls::names::{declared_names, full_name};
 use crate::driver::compile::{Compilation, unknown_name};
 use crate::driver::function::Outcome;
 use crate::driver::own_options::OwnOptions;
 use crate::driver::pipeline::Pipeline;
 use crate::version::{alignment, keeps_constants_apart};
 use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, UserFuncName};
+use cranelift_codegen::ir::{InstBuilder, TrapCode};
+use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
 use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, ModuleResult};
 use rayon::prelude::*;
@@ -55,8 +59,12 @@ pub struct Whole {
     held: BTreeMap<FuncId, Box<Held>>,
     /// What has been compiled and not yet given back.
     done: Vec<Definition>,
-    /// Local functions that were dropped, or that only their callers know how to call.
+    /// Local functions that `finalize_only` was not told to keep.
     sealed: FxHashSet<FuncId>,
+    /// Those that have no code.
+    dropped: Vec<FuncId>,
+    /// Some function has had a `try_call`, so an unwinder may ask about any.
+    has_handlers: bool,
 }
 
 struct Held {
@@ -99,6 +107,17 @@ pub enum UnwindTables {
     On,
 }
 
+/// What the embedder may still do with the functions of a batch.
+#[derive(Clone, Copy)]
+enum Sequel<'a> {
+    /// It may ask for any.
+    Any,
+    /// Of the local ones, it asks only for these.
+    Only(&'a [FuncId]),
+    /// It writes an object, to which it may add relocations.
+    Object(UnwindTables),
+}
+
 /// A function that was compiled away from the wrapped module.
 struct Compiled {
     func: Function,
@@ -124,7 +143,7 @@ impl<M: Module> WholeModule<M> {
         &mut self,
         finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
     ) -> Result<Vec<Definition>, FinalizeError> {
-        self.compile_held(None, UnwindTables::Off)?;
+        self.compile_held(Sequel::Any)?;
         self.hand_back(finalize)
     }
 
@@ -136,25 +155,31 @@ impl<M: Module> WholeModule<M> {
         keep: &[FuncId],
         finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
     ) -> Result<Vec<Definition>, FinalizeError> {
-        self.compile_held(Some(keep), UnwindTables::Off)?;
+        self.compile_held(Sequel::Only(keep))?;
         self.hand_back(finalize)
     }
 
     /// Compiles and defines the held functions, and gives the wrapped module, on which to call
-    /// `ObjectModule::finish`. A local function that nothing reaches
-    /// is defined with no code.
+    /// `ObjectModule::finish`. A local function that the others call, and that they no
+    /// longer need, is defined as a trap.
     pub fn into_inner(
         mut self,
         unwind: UnwindTables,
     ) -> Result<(M, Vec<Definition>), FinalizeError> {
         self.pipeline.is_last_batch = true;
-        self.compile_held(Some(&[]), unwind)?;
-        let done = mem::take(&mut self.mode.done);
-        for dropped in done.iter().filter(|definition| definition.code.is_none()) {
-            (self.inner.define_function_bytes(dropped.id, 1, &[], &[]))
-                .map_err(FinalizeError::Module)?;
+        self.compile_held(Sequel::Object(unwind))?;
+        let trap =
+            trap_code(self.inner.isa()).map_err(|error| FinalizeError::Module(error.into()))?;
+        for &id in &self.mode.dropped {
+            (self.inner.define_function_bytes(id, 1, &trap, &[])).map_err(FinalizeError::Module)?;
         }
-        Ok((self.inner, done))
+        Ok((self.inner, mem::take(&mut self.mode.done)))
+    }
+
+    /// Keeps the local function `id` even if no other needs it, for a relocation that you add to the
+    /// finished object.
+    pub fn keep(&mut self, id: FuncId) {
+        self.known.referred_to.insert(id);
     }
 
     /// The wrapped module, without the functions that are still held: to call
@@ -168,16 +193,12 @@ impl<M: Module> WholeModule<M> {
         &mut self,
         finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
     ) -> Result<Vec<Definition>, FinalizeError> {
+        self.note_linking();
         finalize(&mut self.inner).map_err(FinalizeError::Module)?;
         Ok(mem::take(&mut self.mode.done))
     }
 
-    /// With `keep`, nothing else that is local is wanted afterwards.
-    fn compile_held(
-        &mut self,
-        keep: Option<&[FuncId]>,
-        unwind: UnwindTables,
-    ) -> Result<(), FinalizeError> {
+    fn compile_held(&mut self, sequel: Sequel) -> Result<(), FinalizeError> {
         let mut held = Vec::from_iter(mem::take(&mut self.mode.held));
         // A cycle of calls is entered at its first function. By symbol, that is the same one in
         // whatever order the functions were declared.
@@ -185,15 +206,23 @@ impl<M: Module> WholeModule<M> {
         held.sort_by_key(|(id, _)| &declarations.get_function_decl(*id).name);
         let (mut ids, mut funcs, mut own_names, mut want_disasm) = (vec![], vec![], vec![], vec![]);
         for (id, mut held) in held {
-            let name = self.link(id, &mut held.func);
+            let name = self.link(id, &held.func);
             self.pipeline.as_defined.insert(name.clone(), held.options);
             own_names.push(mem::replace(&mut held.func.name, name));
             ids.push(id);
             funcs.push(held.func);
             want_disasm.push(held.want_disasm);
         }
-        let locals = self.locals(&ids, keep);
-        self.pipeline.module.exports = keep.map(|_| {
+        let (locals, is_closed) = (
+            self.locals(&ids, &funcs, sequel),
+            !matches!(sequel, Sequel::Any),
+        );
+        self.mode.has_handlers |= funcs.iter().any(|it| !it.dfg.exception_tables.is_empty());
+        let all_have_tables = match sequel {
+            Sequel::Object(unwind) => unwind == UnwindTables::On,
+            _ => self.mode.has_handlers,
+        };
+        self.pipeline.module.exports = is_closed.then(|| {
             let exports = ids
                 .iter()
                 .zip(&funcs)
@@ -203,8 +232,9 @@ impl<M: Module> WholeModule<M> {
         self.dump_facts(|id| locals.contains(&id) || self.mode.sealed.contains(&id));
         // What is remembered is forgotten below if there are locals.
         self.pipeline.is_last_batch |= !locals.is_empty();
-        let all = self.compile_in_parallel(&funcs, keep.is_some(), unwind, &want_disasm);
+        let all = self.compile_in_parallel(&funcs, is_closed, all_have_tables, &want_disasm);
         (self.pipeline.module.exports, self.pipeline.is_last_batch) = (None, false);
+        self.pipeline.module.bound.clear();
         // Freeing the inputs would be the longest stretch on one thread.
         funcs.into_par_iter().for_each(drop);
 
@@ -216,7 +246,10 @@ impl<M: Module> WholeModule<M> {
             let defined = result.map(|compiled| self.define_compiled(id, *compiled?));
             let (mut func, code) = match defined.transpose() {
                 Ok(Some((func, code))) => (func, Some(code)),
-                Ok(None) => (Function::new(), None),
+                Ok(None) => {
+                    self.mode.dropped.push(id);
+                    (Function::new(), None)
+                }
                 Err(error) => {
                     self.known.defined.remove(&id);
                     let name = symbol(self.inner.declarations(), id);
@@ -225,6 +258,7 @@ impl<M: Module> WholeModule<M> {
                 }
             };
             func.name = name;
+            self.known.unlinked.push(function_name(id));
             self.conclude(id, &outcome);
             self.mode.done.push(Definition {
                 id,
@@ -244,18 +278,12 @@ impl<M: Module> WholeModule<M> {
         Ok(())
     }
 
-    /// Brings a function up to date with the declarations that came after it, and gives the name
-    /// that it has in the batch.
-    fn link(&mut self, id: FuncId, func: &mut Function) -> UserFuncName {
+    /// Gives the name that a function has in the batch.
+    fn link(&mut self, id: FuncId, func: &Function) -> UserFuncName {
         let declarations = self.inner.declarations();
-        for callee in func.dfg.ext_funcs.keys() {
-            let name = callee_name(func, callee);
-            if let Some(id) = name.and_then(|name| Declared(declarations).func_id(&name))
-                && self.known.were_imports.contains(&id)
-            {
-                let linkage = declarations.get_function_decl(id).linkage;
-                func.dfg.ext_funcs[callee].colocated |= linkage.is_final();
-            }
+        // A reference to an import is not `colocated`, whatever the import has become since.
+        if self.known.were_imports.contains(&id) {
+            self.pipeline.module.bound.insert(function_name(id));
         }
         // Callers must learn nothing of a function that the linker may replace.
         let name = match declarations.get_function_decl(id).linkage.is_final() {
@@ -268,13 +296,21 @@ impl<M: Module> WholeModule<M> {
     }
 
     /// The functions among `ids` that only the others can reach.
-    fn locals(&self, ids: &[FuncId], keep: Option<&[FuncId]>) -> FxHashSet<FuncId> {
-        let Some(keep) = keep else {
-            return FxHashSet::default();
-        };
+    fn locals(&self, ids: &[FuncId], funcs: &[Function], sequel: Sequel) -> FxHashSet<FuncId> {
         let mut locals = FxHashSet::from_iter(ids.iter().copied().filter(|&id| self.is_local(id)));
-        for id in keep {
-            locals.remove(id);
+        match sequel {
+            Sequel::Any => locals.clear(),
+            Sequel::Only(keep) => keep.iter().for_each(|id| _ = locals.remove(id)),
+            // One that no other names is there for a relocation that we cannot see, as a constructor is.
+            Sequel::Object(_) => {
+                let declared = Declared(self.inner.declarations());
+                let named = funcs.iter().flat_map(|func| {
+                    let names = declared_names(func).filter_map(|name| full_name(func, name));
+                    names.filter(|name| *name != func.name)
+                });
+                let named = FxHashSet::from_iter(named.filter_map(|name| declared.func_id(&name)));
+                locals.retain(|id| named.contains(id));
+            }
         }
         locals
     }
@@ -283,14 +319,19 @@ impl<M: Module> WholeModule<M> {
         &mut self,
         funcs: &[Function],
         is_closed: bool,
-        unwind: UnwindTables,
+        all_have_tables: bool,
         want_disasm: &[bool],
     ) -> Vec<Compilation<Box<Compiled>, CodegenError>> {
         let (known, isa) = (&self.known, self.inner.isa());
         // What is defined later may take any address.
         let is_open = !is_closed && !self.pipeline.options.indirect_calls_return_once;
         let is_exposed = |id| is_open || known.referred_to.contains(&id);
-        let mut callees = known.callees(self.inner.declarations(), is_exposed);
+        // The imports of a batch are bound before any other definition can come.
+        let declared = DeclaredCallees {
+            declarations: self.inner.declarations(),
+            is_open: false,
+        };
+        let mut callees = known.callees(declared, is_exposed);
         if is_open {
             callees.expose(None);
         } else if !known.returns_twice.is_empty() {
@@ -303,8 +344,7 @@ impl<M: Module> WholeModule<M> {
             .pipeline
             .compile_module(funcs, isa, &callees, |index, ctx| {
                 // A JIT takes the handlers of `try_call`s only from what it compiles itself.
-                let has_tables =
-                    unwind == UnwindTables::On || !ctx.func.dfg.exception_tables.is_empty();
+                let has_tables = all_have_tables || !ctx.func.dfg.exception_tables.is_empty();
                 let again = (has_tables || keeps_constants_apart(isa)).then(|| ctx.func.clone());
                 ctx.set_disasm(want_disasm[index]);
                 ctx.compile(isa, &mut ControlPlane::default())
@@ -341,6 +381,10 @@ impl<M: Module> WholeModule<M> {
 }
 
 impl Mode for Whole {
+    fn library<M>(module: &mut WholeModule<M>) -> &mut Library {
+        module.pipeline.earlier.get_or_insert_default()
+    }
+
     fn define<M: Module>(
         module: &mut WholeModule<M>,
         id: FuncId,
@@ -379,4 +423,16 @@ impl Mode for Whole {
         let message = format!("{name} is local, and `finalize_only` was not told to keep it");
         Err(ModuleError::Backend(io::Error::other(message).into()))
     }
+}
+
+/// The machine code of a function that only traps.
+fn trap_code(isa: &dyn TargetIsa) -> Result<Vec<u8>, CodegenError> {
+    let mut ctx = Context::new();
+    ctx.func.signature.call_conv = isa.default_call_conv();
+    let block = ctx.func.dfg.make_block();
+    let mut pos = FuncCursor::new(&mut ctx.func);
+    pos.insert_block(block);
+    pos.ins().trap(TrapCode::unwrap_user(1));
+    let code = ctx.compile(isa, &mut ControlPlane::default());
+    Ok(code.map_err(|error| error.inner)?.code_buffer().to_vec())
 }

@@ -1,8 +1,10 @@
 //! The wrapper, and all that its two modes share.
 
 use super::dump::Dump;
+use super::symbols::is_libcall;
 use super::symbols::{function_name, symbol};
 use crate::calls::declared::Declared;
+use crate::calls::declared::DeclaredCallees;
 use crate::calls::library::Library;
 use crate::calls::promises::{Promise, Promised, Promises};
 use crate::driver::function::Outcome;
@@ -10,7 +12,7 @@ use crate::driver::pipeline::Pipeline;
 use crate::module_file::ModuleFile;
 use cranelift_codegen::ir::{Function, Signature, UserFuncName};
 use cranelift_codegen::{Context, FxHashSet};
-use cranelift_module::{FuncId, Linkage, Module, ModuleDeclarations, ModuleError, ModuleResult};
+use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleResult};
 use cranelift_sroa::calls::returns_twice;
 use cranelift_sroa::settings::{Settings, VARIABLE};
 use cranelift_sroa::{InlineHint, Stats, Summary, text};
@@ -71,6 +73,9 @@ pub trait Mode: Sized {
         compile: impl FnMut(&mut M, &mut Context) -> ModuleResult<()>,
     ) -> ModuleResult<()>;
 
+    /// The finished functions that later ones may inline.
+    fn library<M>(module: &mut SroaModule<M, Self>) -> &mut Library;
+
     /// Fails if one of these functions can no longer be used.
     fn may_refer_to<M: Module>(
         _: &SroaModule<M, Self>,
@@ -88,10 +93,13 @@ pub(super) struct Known {
     pub returns_twice: FxHashSet<FuncId>,
     /// The functions that have been given a definition, held or not.
     pub defined: FxHashSet<FuncId>,
-    /// The functions that data refers to, or code that is already compiled.
+    /// The functions that data refers to, or code that is already compiled, or that either may have
+    /// before the module was wrapped.
     pub referred_to: FxHashSet<FuncId>,
     /// The functions that were only imports when some function came to refer to them.
     pub were_imports: FxHashSet<FuncId>,
+    /// The functions and data that have been defined since the module was last linked.
+    pub unlinked: Vec<UserFuncName>,
 }
 
 impl Known {
@@ -99,10 +107,11 @@ impl Known {
     /// `is_exposed` says so.
     pub fn callees<'a>(
         &'a self,
-        declarations: &'a ModuleDeclarations,
+        declared: DeclaredCallees<'a>,
         is_exposed: impl Fn(FuncId) -> bool,
-    ) -> Promised<'a, Declared<'a>> {
-        let mut callees = Promised::new(&self.promises, Declared(declarations));
+    ) -> Promised<'a, DeclaredCallees<'a>> {
+        let declarations = declared.declarations;
+        let mut callees = Promised::new(&self.promises, declared);
         for &id in self.returns_twice.iter().filter(|&&id| is_exposed(id)) {
             callees.expose(Some(&declarations.get_function_decl(id).signature));
         }
@@ -151,6 +160,8 @@ impl<M: Module, When> SroaModule<M, When> {
             dump: None,
             stats: Stats::default(),
         };
+        let declared = module.inner.declarations().get_functions();
+        (module.known.referred_to).extend(declared.map(|(id, _)| id));
         module.note_all_declarations();
         module
     }
@@ -214,6 +225,12 @@ impl<M: Module, When> SroaModule<M, When> {
             self.known.returns_twice.insert(id);
         }
         self.promise(target).returns_twice = true;
+    }
+
+    /// Says that `target` may change or test the floating-point environment, as `fesetround` does, so
+    /// that its callers are left alone.
+    pub fn declare_float_environment(&mut self, target: impl Into<CallTarget>) {
+        self.promise(target.into()).uses_float_environment = true;
     }
 
     /// Has `func` always or never inlined. Say so before it is compiled.
@@ -314,7 +331,9 @@ impl<M: Module, When> SroaModule<M, When> {
 
     /// Whether only the functions that are compiled with `id` can call it, by its linkage.
     pub(super) fn is_local(&self, id: FuncId) -> bool {
-        self.inner.declarations().get_function_decl(id).linkage == Linkage::Local
+        let declaration = self.inner.declarations().get_function_decl(id);
+        declaration.linkage == Linkage::Local
+            && !declaration.name.as_deref().is_some_and(is_libcall)
             && !self.known.referred_to.contains(&id)
     }
 
@@ -329,6 +348,14 @@ impl<M: Module, When> SroaModule<M, When> {
             file.facts.exports = Some(exports.map(|&id| function_name(id)).collect());
             dump.write_facts(self.inner.declarations(), &file);
         }
+    }
+}
+
+impl<M, When: Mode> SroaModule<M, When> {
+    /// Notes that the wrapped module may now bind its imports, and put what follows far away.
+    pub(super) fn note_linking(&mut self) {
+        (self.pipeline.module.distant).extend(self.known.unlinked.drain(..));
+        When::library(self).note_linking();
     }
 }
 

@@ -4,9 +4,11 @@ use super::cache::{Cache, Flow};
 use super::graph::Node;
 use super::termination::endless_loops;
 use super::touches::Touches;
+use super::uses::access::NO_ACCESS;
 use super::uses::access::{Cause, Kind, SlotUse};
 use super::uses::callee::CallTarget;
 use super::uses::fact::Fact;
+use super::uses::table::Uses;
 use super::uses::table::{PARAM_OFFSET, Scanned, Setting};
 use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
@@ -14,11 +16,13 @@ use crate::ir::constant::evaluate;
 use crate::ir::edges::names_blocks;
 use crate::ir::memory::all_flags;
 use crate::ir::range::widen;
+use crate::ir::target::Target;
 use crate::ir::walk::insts;
 use crate::version::has_stack_limit;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{ArgumentPurpose, Block, Function, Inst, Opcode, StackSlot, Value};
 
 /// An escape that is rarer than this leaves a slot in registers where it matters.
@@ -40,8 +44,11 @@ pub struct Profile {
     pub promotable_accesses: Vec<u32>,
     /// Its reachable blocks, in reverse postorder.
     pub blocks: Vec<Block>,
-    /// It has an access out of bounds, which may count on the layout of its frame.
-    pub overruns: bool,
+    /// The slots whose addresses its caller may get. A frontend may read those just after the call.
+    pub outliving: EntitySet<StackSlot>,
+    /// It would not do the same inside a caller. For one, an access out of bounds may count on the
+    /// layout of its frame.
+    pub stays_a_call: bool,
     /// It makes a call that may return twice.
     pub returns_twice: bool,
 }
@@ -54,6 +61,8 @@ pub struct CallSites {
     pub calls: Vec<CallSite>,
     /// It names a block, which must then stay whole, or switches stacks.
     pub is_rigid: bool,
+    /// The most bytes of slots that it may come to have, where more would need a new symbol.
+    pub most_slot_bytes: Option<u64>,
     /// It says that some memory does not change until it returns.
     pub has_readonly_loads: bool,
     /// It makes a call that may return twice.
@@ -97,11 +106,15 @@ impl Profile {
         setting: Setting,
         returns_twice: bool,
     ) -> Self {
-        let summary = Summary::default();
+        let profile = Self::of(func, cache, setting, returns_twice);
+        let effects = Effects {
+            has_fence: profile.effects.has_fence,
+            ..Effects::default()
+        };
         Self {
-            summary,
-            effects: Effects::default(),
-            ..Self::of(func, cache, setting, returns_twice)
+            summary: Summary::default(),
+            effects,
+            ..profile
         }
     }
 
@@ -189,7 +202,8 @@ impl Profile {
                 .map(Option::unwrap_or_default)
                 .collect(),
             blocks: graph.nodes().map(|node| graph.block(node)).collect(),
-            overruns: uses.overrun.is_some(),
+            outliving: outliving_slots(func, uses, target),
+            stays_a_call: uses.overrun.is_some(),
             returns_twice,
         }
     }
@@ -263,6 +277,30 @@ impl CallSites {
     }
 }
 
+/// A slot that only callees and other slots get to see is dead once the function returns, unless a
+/// result may have come from one of those.
+fn outliving_slots(func: &Function, uses: &Uses, target: Target) -> EntitySet<StackSlot> {
+    let may_be_address = |&result: &Value| {
+        func.dfg.value_type(result) == target.pointer
+            && matches!(
+                uses.fact(func, result),
+                Fact::Unseen | Fact::Unknown | Fact::Loaded { .. }
+            )
+    };
+    let mut exits = uses
+        .others()
+        .iter()
+        .filter(|&&inst| func.dfg.insts[inst].opcode().is_return());
+    let returns_any = exits.any(|&exit| func.dfg.inst_args(exit).iter().any(may_be_address));
+    let mut slots = EntitySet::new();
+    for access in uses.accesses.iter().filter(|it| it.kind == Kind::Escape) {
+        if returns_any || access.cause != Cause::Call && access.link == NO_ACCESS {
+            slots.extend(access.slot.expand());
+        }
+    }
+    slots
+}
+
 /// What a fixed address in each slot is as an argument.
 fn promotable_slots(Scanned { uses, options, .. }: Scanned, flow: Flow) -> Vec<Argument> {
     // How often each is lent to a call, unless something else keeps it in memory.
@@ -272,7 +310,7 @@ fn promotable_slots(Scanned { uses, options, .. }: Scanned, flow: Flow) -> Vec<A
             continue;
         };
         match access.kind {
-            Kind::LendRead | Kind::LendWrite => {
+            Kind::LendRead | Kind::LendWrite if access.cause != Cause::Fence => {
                 *lends = lends
                     .filter(|_| access.cause == Cause::Call)
                     .map(|it| it + 1);

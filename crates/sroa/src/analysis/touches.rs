@@ -3,6 +3,7 @@
 use super::uses::callee::CallTarget;
 use super::uses::fact::{Fact, Role};
 use super::uses::table::{Setting, Uses};
+use super::uses::wipes::fences;
 use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
 use crate::ir::libc::{Known, is_memmove, is_watched};
@@ -44,6 +45,8 @@ pub struct Touch {
     pub width: u32,
     /// It may go wrong if the address is less aligned than it is now.
     pub trusts_alignment: bool,
+    /// It comes from a summary, which knows the address only as a term of a sum.
+    pub is_by_callee: bool,
 }
 
 impl Touch {
@@ -54,6 +57,7 @@ impl Touch {
             bytes: PointerUse::ANY,
             width: 1,
             trusts_alignment: false,
+            is_by_callee: false,
         }
     }
 
@@ -225,6 +229,7 @@ impl Touches<'_> {
                     emit(Touch {
                         width: effects.widest_access.into(),
                         trusts_alignment: effects.trusts_alignment,
+                        is_by_callee: true,
                         ..Touch::at(action, arg, bytes.clone())
                     });
                 }
@@ -238,6 +243,7 @@ impl Touches<'_> {
         let (func, uses) = (self.func, self.uses);
         let mut sum = Effects::NONE;
         sum.fails = has_stack_limit(func);
+        sum.has_fence = fences(func, uses, self.setting).next().is_some();
         let is_borrowed = |slot: StackSlot| {
             summary.params[slot.index() - func.sized_stack_slots.len()] != PointerUse::Captured
         };

@@ -19,6 +19,8 @@ pub enum Known {
     Compare,
     /// `setjmp` or its kin, or something that might be.
     ReturnsTwice,
+    /// `fesetround` or its kin.
+    FloatEnvironment,
     Other,
 }
 
@@ -39,6 +41,9 @@ pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn C
             if known.returns_twice {
                 return Known::ReturnsTwice;
             }
+            if known.uses_float_environment {
+                return Known::FloatEnvironment;
+            }
             let imported = !known.defined && !data.colocated;
             match (known.name, &data.name) {
                 (Some(name), _) => (name.as_bytes(), imported),
@@ -55,9 +60,11 @@ pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn C
         b"memset" => Known::Fill,
         b"memcmp" | b"bcmp" => Known::Compare,
         _ if returns_twice(name) => return Known::ReturnsTwice,
+        _ if uses_float_environment(name) => return Known::FloatEnvironment,
         _ => return Known::Other,
-    };
-    if imported && !data.patchable && fits(known, signature, pointer) {
+    }; // A libcall is what Cranelift says, whether or not its result is declared.
+    let is_whole = !signature.returns.is_empty() || matches!(data.name, ExternalName::LibCall(_));
+    if imported && !data.patchable && is_whole && fits(known, signature, pointer) {
         known
     } else {
         Known::Other
@@ -125,6 +132,38 @@ pub fn returns_twice(mut name: &[u8]) -> bool {
     )
 }
 
+/// Whether `name` is the symbol of a function that changes the rounding mode or the traps of
+/// floating-point operations, or that tests the flags which they raise.
+pub fn uses_float_environment(name: &[u8]) -> bool {
+    matches!(
+        name,
+        b"fesetround"
+            | b"fesetenv"
+            | b"fegetenv"
+            | b"feupdateenv"
+            | b"feholdexcept"
+            | b"fesetmode"
+            | b"feclearexcept"
+            | b"fetestexcept"
+            | b"feraiseexcept"
+            | b"fesetexcept"
+            | b"fegetexceptflag"
+            | b"fesetexceptflag"
+            | b"feenableexcept"
+            | b"fedisableexcept"
+            | b"fpsetround"
+            | b"fpsetmask"
+            | b"_control87"
+            | b"_controlfp"
+            | b"_controlfp_s"
+            | b"_clearfp"
+            | b"_statusfp"
+            | b"_fpreset"
+            | b"_mm_getcsr"
+            | b"_mm_setcsr"
+    )
+}
+
 /// Whether a callee with no name could be `vfork`, `setjmp`, `getcontext` or `sigsetjmp`.
 pub fn fits_setjmp(signature: &Signature, pointer: Type) -> bool {
     let params = match signature.params[..] {
@@ -148,7 +187,8 @@ fn fits(known: Known, signature: &Signature, pointer: Type) -> bool {
     };
     let result_fits = match signature.returns[..] {
         [] => true,
-        [result] => known == Known::Compare || result.value_type == pointer,
+        [result] if known == Known::Compare => result.value_type == types::I32,
+        [result] => result.value_type == pointer,
         _ => false,
     };
     (signature.params.iter()).all(|param| param.purpose == ArgumentPurpose::Normal)

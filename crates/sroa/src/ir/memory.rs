@@ -3,6 +3,7 @@
 use super::target::int_type;
 use crate::version::{is_volatile, with_flag};
 use cranelift_codegen::ir::{DataFlowGraph, MemFlags, MemFlagsData, Opcode, TrapCode, Type, types};
+use cranelift_codegen::ir::{Inst, InstructionData, Value};
 
 /// Runs of more bytes than this that are only ever copied are left to `memcpy`.
 pub const LONGEST_INLINE_COPY: u32 = 64;
@@ -83,4 +84,84 @@ pub fn has_effects(opcode: Opcode) -> bool {
         || opcode.can_store()
         || opcode.can_trap()
         || opcode.other_side_effects())
+}
+
+/// Whether Cranelift forgets all that it knows of memory at `inst`.
+#[inline]
+pub fn is_fence(dfg: &DataFlowGraph, inst: Inst) -> bool {
+    use Opcode::*;
+    match dfg.insts[inst] {
+        InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } => {
+            is_volatile(dfg.mem_flags[flags])
+        }
+        InstructionData::UnaryImm { .. }
+        | InstructionData::StackAddr { .. }
+        | InstructionData::Binary { .. }
+        | InstructionData::Unary { .. } => false,
+        ref data => {
+            let opcode = data.opcode();
+            opcode.is_call()
+                || matches!(
+                    opcode,
+                    SequencePoint
+                        | Fence
+                        | Debugtrap
+                        | AtomicLoad
+                        | AtomicStore
+                        | AtomicRmw
+                        | AtomicCas
+                )
+        }
+    }
+}
+
+/// A load or store that is neither atomic nor `volatile`.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub inst: Inst,
+    pub is_store: bool,
+    /// What it gives or takes, and the type of that.
+    pub value: Value,
+    pub ty: Type,
+    pub address: Value,
+    pub offset: i32,
+    pub flags: MemFlagsData,
+}
+
+impl Transfer {
+    #[inline(always)]
+    pub fn of(dfg: &DataFlowGraph, inst: Inst) -> Option<Self> {
+        let (is_store, [value, address], offset, flags) = match dfg.insts[inst] {
+            InstructionData::Load {
+                arg, offset, flags, ..
+            } => (false, [dfg.first_result(inst), arg], offset, flags),
+            InstructionData::Store {
+                args,
+                offset,
+                flags,
+                ..
+            } => (true, args, offset, flags),
+            _ => return None,
+        };
+        let flags = dfg.mem_flags[flags];
+        (!is_volatile(flags)).then(|| Self {
+            inst,
+            is_store,
+            value,
+            ty: dfg.value_type(value),
+            address,
+            offset: offset.into(),
+            flags,
+        })
+    }
+
+    /// Whether Cranelift takes it for pure, and may hoist it.
+    #[inline]
+    pub fn is_movable(&self, dfg: &DataFlowGraph) -> bool {
+        let flags = self.flags;
+        flags.can_move()
+            && flags.readonly()
+            && flags.notrap()
+            && dfg.insts[self.inst].opcode() == Opcode::Load
+    }
 }

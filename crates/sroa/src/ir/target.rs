@@ -2,6 +2,7 @@
 
 use cranelift_codegen::ir::{Endianness, Type, types};
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::ProbestackStrategy;
 
 /// The frame of every target is aligned to 8 bytes, and that of s390x to no more.
 pub const CERTAIN_ALIGN_SHIFT: u8 = 3;
@@ -45,11 +46,13 @@ pub struct Target {
     pub has_lanes: bool,
     /// See [`copies_struct_arguments`].
     pub copies_struct_arguments: bool,
+    /// A frame of this size calls a function that the embedder must supply.
+    probed_frame: Option<u64>,
 }
 
 impl Target {
     pub fn new(isa: &dyn TargetIsa) -> Self {
-        let order = isa.endianness();
+        let (order, flags) = (isa.endianness(), isa.flags());
         let backend = match isa.name() {
             "x64" => Backend::X64,
             "aarch64" => Backend::Aarch64,
@@ -74,7 +77,18 @@ impl Target {
             order,
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
             copies_struct_arguments: copies_struct_arguments(isa),
+            probed_frame: (flags.enable_probestack()
+                && flags.probestack_strategy() == ProbestackStrategy::Outline)
+                .then(|| 1 << flags.probestack_size_log2().min(32)),
         }
+    }
+
+    /// If a function with so many bytes of slots calls no stack probe, and a larger one would: the
+    /// most that it may have, which leaves room for spills and arguments.
+    pub fn room_below_probe(self, slots: u64) -> Option<u64> {
+        self.probed_frame
+            .filter(|&size| slots < size)
+            .map(|size| size / 2)
     }
 
     /// Which of the [`Banks`] holds a value of `ty`, and for how many registers it counts.

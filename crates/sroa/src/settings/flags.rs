@@ -59,6 +59,8 @@ pub const PASS_FLAGS: &[Flag] = flags! {
         |s, v| s.options.returns_twice.extend(functions(v));
     "indirect-calls-return-once": "No call through a pointer reaches `setjmp` or its kin",
         |s, _| s.options.indirect_calls_return_once = true;
+    "traps-never-unwind": "No trap is turned into an exception, so a `try_call` may inline what traps",
+        |s, _| s.options.traps_never_unwind = true;
     "unaliased-sret": "No `sret` pointer aliases anything, and only a returned result is looked at",
         |s, _| s.options.unaliased_sret = true;
     "unaliased-param" = "N": "The parameter at this position aliases nothing, in every function (repeatable)",

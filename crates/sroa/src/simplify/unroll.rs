@@ -15,12 +15,10 @@
 //! at a limit on trips and on size, and a function may grow only so much.
 
 use super::duplicate::{Duplicator, block_like, may_duplicate};
-use crate::analysis::budget::Budget;
 use crate::analysis::cache::{Cache, Changed, Flow};
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::analysis::uses::access::SlotUse;
 use crate::analysis::uses::table::Setting;
-use crate::analysis::waiting::{Waiting, tests_one_place};
 use crate::ir::constant::taken_edge;
 use crate::ir::libc::is_watched;
 use crate::ir::number::{Number, Term};
@@ -85,7 +83,6 @@ pub struct Unroller {
     taken: Vec<(Node, Edge)>,
     copies: SecondaryMap<Block, PackedOption<Block>>,
     duplicator: Duplicator,
-    waiting: Waiting,
 }
 
 impl Unroller {
@@ -120,7 +117,6 @@ impl Unroller {
             if let Some((visits, size)) = counted
                 && self.is_worthwhile(&size)
                 && self.spent + size.left <= allowance
-                && !self.waits(func, flow.graph, &body, &visits)
                 && may_duplicate(func, options)
                 && cx.limit.take()
             {
@@ -158,36 +154,6 @@ impl Unroller {
 
     fn is_worthwhile(&self, size: &Size) -> bool {
         size.indexes_slot || self.is_eager && size.left <= MAX_LEFT
-    }
-
-    /// The copies of a load would be merged, so a loop that waits with a timeout must stay one.
-    fn waits(&mut self, func: &Function, graph: &Graph, body: &[Node], visits: &[Visit]) -> bool {
-        // A branch to a cold block is an assertion, for which nobody waits.
-        let is_cold = |edge: &Edge| func.layout.is_cold(graph.block(edge.node));
-        let asserts = |node| graph.successors(node).iter().any(is_cold);
-        let undecided = visits
-            .iter()
-            .filter(|it| it.edge.is_none() && !asserts(it.node));
-        let mut undecided = Vec::from_iter(undecided.map(|visit| visit.node));
-        undecided.sort_unstable();
-        let tests_again = |same: &[Node]| {
-            same.len() > 1 && tests_one_place(func, graph, body, graph.terminator(same[0]))
-        };
-        if !undecided.chunk_by(|a, b| a == b).any(tests_again) {
-            return false;
-        }
-        let exits = self
-            .waiting
-            .classify(func, graph, body, &mut Budget::new(func));
-        let waits = exits.is_none_or(|exits| exits.has_polled_exit && !exits.reads.is_empty());
-        if waits {
-            log::debug!(
-                "the loop at {} of {} may wait for memory, and stays",
-                graph.block(body[0]),
-                func.name
-            );
-        }
-        waits
     }
 
     fn forget(&mut self, func: &Function, block: Block) {

@@ -4,6 +4,7 @@ use super::edges::EdgeEditor;
 use super::remarks::Remarks;
 use super::savings::Savings;
 use crate::analysis::cache::Cache;
+use crate::analysis::epochs::Epochs;
 use crate::analysis::uses::table::Setting;
 use crate::pass::Pass;
 use crate::report::Report;
@@ -18,6 +19,7 @@ pub struct Context<'a> {
     /// pass found it.
     pub cache: &'a mut Cache,
     pub edges: &'a mut EdgeEditor,
+    pub epochs: Epochs,
     pub limit: Limit,
     pub savings: Savings,
     /// The report and the remarks only observe: no pass decides anything by them.

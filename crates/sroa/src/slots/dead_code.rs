@@ -50,8 +50,7 @@ pub struct Sweeper {
     /// What was dead when the walk met it.
     suspects: Vec<(Inst, Value)>,
     worklist: Vec<Value>,
-    /// The type of the addresses whose additions may go, if any may.
-    pointer: Option<Type>,
+    pointer: Type,
     keeps_loads: bool,
     is_changed: bool,
 }
@@ -59,9 +58,7 @@ pub struct Sweeper {
 impl Sweeper {
     /// The `orphans` have just lost a use.
     pub fn run(&mut self, cx: &mut Context, orphans: &[Value]) -> Changed {
-        // Cranelift would find more addresses equal, and merge their accesses across regions.
-        let has_regions = cx.func.dfg.alias_regions.len() > 0;
-        self.pointer = (!has_regions).then_some(cx.setting.target.pointer);
+        self.pointer = cx.setting.target.pointer;
         self.keeps_loads = cx.keeps_loads();
         let func = &mut *cx.func;
         let graph = cx.cache.graph(func);
@@ -231,7 +228,7 @@ impl Sweeper {
                 } = dfg.insts[add]
                 && let Some(delta @ 0..NEAR) = literal(dfg, args[1])
                 && let sum @ 0..NEAR = i64::from(offset) + delta
-                && Some(dfg.value_type(base)) == self.pointer
+                && dfg.value_type(base) == self.pointer
                 && !is_exact(dfg.mem_flags[flags])
             {
                 (base, offset) = (resolved(dfg, args[0]), (sum as i32).into());

@@ -18,14 +18,12 @@ use super::relocate::{point_at, remove_marks};
 use crate::analysis::budget::Budget;
 use crate::analysis::cache::Changed;
 use crate::analysis::conflicts::Conflicts;
-use crate::analysis::uses::access::Kind;
 use crate::analysis::uses::table::{Scanned, Uses};
-use crate::ir::edit::before;
 use crate::report::{Stats, Transform};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, StackSlot, StackSlotData};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, InstructionData, StackSlot, StackSlotData};
 use cranelift_codegen::packed_option::PackedOption;
 
 /// Where the bytes of a slot went.
@@ -77,9 +75,6 @@ impl Frame {
         }
         if !has_shrunk && !has_packed {
             return Changed::Nothing;
-        }
-        if has_packed && func.dfg.alias_regions.len() > 0 {
-            self.fence_regions(func, input.uses);
         }
         // The end of one guest's life is not the end of its host's.
         remove_marks(func, cx.edges, input);
@@ -189,37 +184,6 @@ impl Frame {
         );
         self.places.insert(index, Place { start, end, member });
         end
-    }
-
-    /// Cranelift takes a store of one alias region to leave the others alone, so where regions
-    /// come to share bytes, it must forget what it knows whenever a slot is written or gets out.
-    fn fence_regions(&self, func: &mut Function, uses: &Uses) {
-        let host = |slot: StackSlot| self.moves[slot].host.expand().unwrap_or(slot);
-        let mut shared = EntitySet::new();
-        shared.extend(self.moves.values().filter_map(|it| it.host.expand()));
-        let (mut regions, mut mixed) = (SecondaryMap::new(), EntitySet::new());
-        let accesses = uses.accesses.iter().filter_map(|access| {
-            let host = host(access.slot.expand()?);
-            (shared.contains(host) && access.kind != Kind::Nothing).then_some((access, host))
-        });
-        for (access, host) in accesses.clone() {
-            let data = &func.dfg.insts[access.inst];
-            let region = data.alias_region(&func.dfg);
-            if access.kind == Kind::Escape
-                || !data.opcode().is_call()
-                    && *Option::get_or_insert(&mut regions[host], region) != region
-            {
-                mixed.insert(host);
-            }
-        }
-        for (access, host) in accesses {
-            if matches!(access.kind, Kind::Store | Kind::LendWrite | Kind::Escape)
-                && mixed.contains(host)
-                && !func.dfg.insts[access.inst].opcode().is_call()
-            {
-                before(func, access.inst).ins().sequence_point();
-            }
-        }
     }
 
     fn retarget(&self, func: &mut Function, uses: &Uses) {

@@ -1,28 +1,10 @@
-//! The two ways to keep Cranelift from seeing something. Neither takes any machine code.
+//! How to keep Cranelift from seeing through a value, and from moving one. Neither takes any machine code.
 
 use crate::ir::edit::before;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
-    Block, Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Value,
-    types,
+    Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Value, types,
 };
-
-/// Puts a sequence point before `inst`. No access after it is merged with one before it, and no
-/// store before it is taken for dead.
-pub fn fence_before(func: &mut Function, inst: Inst) {
-    let is_fence = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::SequencePoint;
-    if !func.layout.prev_inst(inst).is_some_and(is_fence) {
-        log::trace!("a fence goes before {}", func.dfg.display_inst(inst));
-        before(func, inst).ins().sequence_point();
-    }
-}
-
-/// Makes a sequence point the first instruction of `block`.
-pub fn fence_block(func: &mut Function, block: Block) {
-    let first = func.layout.first_inst(block).expect("blocks are not empty");
-    if func.dfg.insts[first].opcode() != Opcode::SequencePoint {
-        fence_before(func, first);
-    }
-}
 
 /// Sends the operand at `index` through a `bitcast` to its own type, which no rule of the
 /// optimiser looks through.
@@ -73,4 +55,19 @@ fn is_hidden(func: &Function, value: Value, wanted: MemFlagsData) -> bool {
         Some(&InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, flags, .. })
             if func.dfg.mem_flags[flags] == wanted
     )
+}
+
+/// Makes Cranelift compute `value` right after `inst`, which defines it.
+pub fn pin(func: &mut Function, inst: Inst, mut value: Value) {
+    let mut pos = FuncCursor::new(func).after_inst(inst);
+    pos.use_srcloc(inst);
+    let ty = pos.func.dfg.value_type(value);
+    if ty.is_dynamic_vector() {
+        return;
+    } else if ty.is_vector() {
+        value = pos.ins().vany_true(value);
+    } else if ty.is_float() {
+        value = pos.ins().bitcast(ty.as_int(), MemFlagsData::new(), value);
+    }
+    pos.ins().uadd_overflow(value, value);
 }

@@ -13,38 +13,34 @@
 //! behind other instructions. SSE can fuse an unaligned load into nothing else, so nothing is lost.
 
 use super::sites::Sites;
-use crate::analysis::graph::Graph;
+
 use crate::ir::target::{Backend, Target};
 use crate::version::LINE;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, MemFlagsData, Opcode, types};
 
-pub fn guard(func: &mut Function, target: Target, graph: &Graph, sites: &Sites) {
+pub fn guard(func: &mut Function, target: Target, sites: &Sites) {
     if LINE >= 138 || target.backend != Backend::X64 || !sites.compares_vectors {
         return;
     }
-    let mut pos = FuncCursor::new(func);
-    for node in graph.nodes().filter(|&node| sites.effects[node].loads) {
-        pos.goto_top(graph.block(node));
-        while let Some(inst) = pos.next_inst() {
-            let dfg = &mut pos.func.dfg;
-            if let InstructionData::Load {
-                opcode: Opcode::Load,
-                flags,
-                ..
-            } = dfg.insts[inst]
-                && !dfg.mem_flags[flags].aligned()
-                && let result = dfg.first_result(inst)
-                && let ty @ (types::F32X4 | types::F64X2) = dfg.value_type(result)
-            {
-                let loaded = dfg.replace_result(result, ty);
-                let mut after = FuncCursor::new(pos.func).after_inst(inst);
-                after.use_srcloc(inst);
-                after
-                    .ins()
-                    .with_result(result)
-                    .bitcast(ty, MemFlagsData::new(), loaded);
-            }
+    for &inst in &sites.memory {
+        let dfg = &mut func.dfg;
+        if let InstructionData::Load {
+            opcode: Opcode::Load,
+            flags,
+            ..
+        } = dfg.insts[inst]
+            && !dfg.mem_flags[flags].aligned()
+            && let result = dfg.first_result(inst)
+            && let ty @ (types::F32X4 | types::F64X2) = dfg.value_type(result)
+        {
+            let loaded = dfg.replace_result(result, ty);
+            let mut after = FuncCursor::new(func).after_inst(inst);
+            after.use_srcloc(inst);
+            after
+                .ins()
+                .with_result(result)
+                .bitcast(ty, MemFlagsData::new(), loaded);
         }
     }
 }

@@ -1,47 +1,42 @@
 //! Guards against faults of Cranelift that the input's slots happened to hide, a file for each.
 //!
 //! Guards are not passes: they cannot be turned off, and run whenever a pass has changed the
-//! function. `sites` and `loops` find the places for them, and `barriers` has their tools. The
+//! function. `sites` finds the places for them, and `barriers` has their tools. The
 //! tests in `crates/filetests/tests/workarounds.rs` fail once Cranelift no longer needs one.
 
 mod alignment;
-mod atomics;
 mod barriers;
-mod dead_stores;
-mod exact_accesses;
 mod far_offsets;
+mod fences;
 mod float_minimum;
 mod float_xor;
 mod fused_comparisons;
-mod idempotent_stores;
-mod loops;
-mod polling;
+mod narrow_operands;
 mod promises;
 mod pulley_idioms;
-mod regions;
 mod shift_amounts;
 mod sinking;
 mod sites;
 mod small_vectors;
+mod thread_locals;
 mod wide_selects;
 
+use crate::analysis::uses::callee::CallTarget;
 use crate::slots::context::Context;
 use alignment::declare_alignment;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, MemFlags, Opcode, StackSlot};
-use dead_stores::LastStores;
-use exact_accesses::Repetitions;
-use loops::Loops;
-use promises::drop_dependent_can_move;
-use regions::Regions;
+use fences::Fences;
+use narrow_operands::NarrowOperands;
+use promises::Promises;
 use sinking::Sinking;
 use sites::Sites;
 
 /// What only the input of one function can show.
 #[derive(Default)]
 pub struct Notes {
-    repetitions: Repetitions,
-    regions: Regions,
+    promises: Promises,
+    narrow_operands: NarrowOperands,
     old_flags: Vec<(Inst, MemFlags)>,
     old_alignments: Vec<(StackSlot, u8)>,
 }
@@ -50,17 +45,26 @@ pub struct Notes {
 #[derive(Default)]
 pub struct Guards {
     sites: Sites,
-    loops: Loops,
-    last_stores: LastStores,
+    fences: Fences,
     sinking: Sinking,
 }
 
 impl Notes {
-    /// It outdates nothing that a pass reads of the scan.
     pub fn before_passes(&mut self, cx: &mut Context) {
-        self.repetitions.compute(cx.func);
-        drop_dependent_can_move(cx.func, &mut self.old_flags);
-        self.regions.note_epochs(cx);
+        let graph = cx.cache.graph(cx.func);
+        cx.epochs.compute(cx.func, graph);
+        self.promises.note(cx.func, graph);
+        (self.narrow_operands).note(cx.func, graph, cx.setting.target);
+    }
+
+    /// Whether the guards can protect the function only as itself, and not inside a caller.
+    pub fn forbid_inlining(&self, cx: &Context) -> bool {
+        let func = &*cx.func;
+        let mut calls = self.narrow_operands.calls_with_wide_values(func);
+        calls.any(|call| {
+            let target = CallTarget::of(func, call, |_| None);
+            matches!(target, Some(it @ CallTarget::Named(_)) if !it.describe(func, cx.setting).defined)
+        })
     }
 
     /// Guards the layout of the frame, before any slot that stays can move.
@@ -74,7 +78,7 @@ impl Notes {
         );
     }
 
-    /// Takes back those two, in a function that no pass has changed.
+    /// Takes that back, in a function that no pass has changed.
     pub fn undo(&self, func: &mut Function) {
         for &(inst, old) in self.old_flags.iter().rev() {
             if let Some(flags) = func.dfg.insts[inst].memflags_mut() {
@@ -93,19 +97,14 @@ impl Guards {
         let (func, target) = (&mut *cx.func, cx.setting.target);
         let graph = cx.cache.graph(func);
         self.sites.compute(func, graph);
-        self.loops.compute(func, graph, &self.sites);
-        let (sites, loops) = (&self.sites, &self.loops);
-
-        // The stores and calls that vanished were fences to alias analysis.
-        atomics::guard(func, sites);
-        exact_accesses::guard(func, graph, sites, &notes.repetitions);
-        idempotent_stores::guard(func, graph, sites);
-        polling::guard(func, graph, loops);
-        dead_stores::guard(func, graph, sites, loops, &mut self.last_stores);
-        notes.regions.guard(func, graph);
+        let sites = &self.sites;
+        notes.promises.prove_or_drop(func, graph);
+        self.fences.restore(func, graph, sites, &cx.epochs);
+        notes.narrow_operands.extend(func, graph, target);
+        thread_locals::guard(func, sites);
 
         // The loads that vanished kept the optimiser and the backends from matching.
-        fused_comparisons::guard(func, target, graph, sites);
+        fused_comparisons::guard(func, target, sites);
         far_offsets::guard(func, sites);
         for &inst in &sites.operations {
             let opcode = func.dfg.insts[inst].opcode();

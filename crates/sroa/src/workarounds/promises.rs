@@ -1,7 +1,8 @@
 //! Cranelift 0.135 to 0.139 hoist a `can_move` load as far as its address allows.
 //!
-//! A frontend may count on the load of the address to keep it below a check. Once the address is a
-//! value, nothing does, so the flag goes before the passes run:
+//! The flag was true of the address as the input computed it: a clamp, or the load of a pointer, may
+//! be all that made it safe, or kept it below a check. So it stays only on a load whose address
+//! comes from the function's parameters by the same instructions as it did:
 //!
 //! ```clif
 //! v2 = load.i64 slot
@@ -10,46 +11,78 @@
 //!
 //! A load that promises less is always right.
 
-use crate::ir::memory::{all_flags, has_effects, without_promises};
+use crate::analysis::graph::Graph;
+use crate::ir::memory::{Transfer, all_flags, has_effects, without_promises};
+use crate::ir::walk::{insts, resolved};
 use crate::version::with_flag;
 use alloc::vec::Vec;
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::function::FunctionStencil;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlags, MemFlagsData};
+use cranelift_codegen::FxHashMap;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlagsData, Type, Value};
 
-/// A `can_move` load may be safe only because its address comes from a load, a call or a block
-/// parameter, which keeps it below a check. The flag stays where the address is known on entry.
-/// Adds the flags that it replaces to `old`.
-pub fn drop_dependent_can_move(func: &mut Function, old: &mut Vec<(Inst, MemFlags)>) {
-    let FunctionStencil { dfg, layout, .. } = &mut func.stencil;
-    if !all_flags(dfg).any(MemFlagsData::can_move) {
-        return;
+/// The values that are known on entry, numbered by how they are computed.
+#[derive(Default)]
+pub struct Promises {
+    /// An instruction whose operands are such numbers, and its own number.
+    numbers: FxHashMap<(InstructionData, Type), Value>,
+    /// Each `can_move` load of the input, with its number. Sorted.
+    in_input: Vec<(Inst, Option<Value>)>,
+}
+
+impl Promises {
+    /// Looks at `func` before any pass has.
+    pub fn note(&mut self, func: &Function, graph: &Graph) {
+        self.in_input = self.movable_loads(func, graph);
+        self.in_input.sort_unstable();
     }
-    let mut known_on_entry = EntitySet::new();
-    if let Some(entry) = layout.entry_block() {
-        known_on_entry.extend(dfg.block_params(entry).iter().copied());
-    }
-    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
-        let is_known = |&arg| known_on_entry.contains(dfg.resolve_aliases(arg));
-        let has_known_args = dfg.inst_args(inst).iter().all(is_known);
-        let is_pure = match &mut dfg.insts[inst] {
-            InstructionData::Load { flags, .. } => {
-                let data = dfg.mem_flags[*flags];
-                if data.can_move() && !has_known_args {
-                    let mut kept = without_promises(data);
-                    if data.readonly() {
-                        kept = with_flag(kept, "readonly");
-                    }
-                    old.push((inst, *flags));
-                    // A function that has run out of flags is left alone.
-                    *flags = dfg.mem_flags.insert(kept).unwrap_or(*flags);
+
+    pub fn prove_or_drop(&mut self, func: &mut Function, graph: &Graph) {
+        for (load, number) in self.movable_loads(func, graph) {
+            let dfg = &mut func.stencil.dfg;
+            if (number.is_none() || self.in_input.binary_search(&(load, number)).is_err())
+                && let Some(flags) = dfg.insts[load].memflags_mut()
+            {
+                let mut kept = without_promises(dfg.mem_flags[*flags]);
+                if dfg.mem_flags[*flags].readonly() {
+                    kept = with_flag(kept, "readonly");
                 }
-                data.can_move() && data.readonly() && data.notrap()
+                *flags = dfg.mem_flags.insert_unchecked(kept);
             }
-            data => !has_effects(data.opcode()),
-        };
-        if is_pure && has_known_args {
-            known_on_entry.extend(dfg.inst_results(inst).iter().copied());
         }
+    }
+
+    fn movable_loads(&mut self, func: &Function, graph: &Graph) -> Vec<(Inst, Option<Value>)> {
+        let (dfg, mut loads) = (&func.dfg, Vec::new());
+        let Some(entry) = func.layout.entry_block() else {
+            return loads;
+        };
+        if !all_flags(dfg).any(MemFlagsData::can_move) {
+            return loads;
+        }
+        let mut known = SecondaryMap::<Value, Option<Value>>::new();
+        for &param in dfg.block_params(entry) {
+            known[param] = Some(param);
+        }
+        for inst in graph.nodes().flat_map(|it| insts(func, graph.block(it))) {
+            let access = Transfer::of(dfg, inst).filter(|it| !it.is_store);
+            let mut data = dfg.insts[inst];
+            let mut number = None;
+            if let &[result] = dfg.inst_results(inst)
+                && access.map_or(!has_effects(data.opcode()), |it| it.is_movable(dfg))
+                && (dfg.inst_args(inst).iter()).all(|&arg| known[resolved(dfg, arg)].is_some())
+            {
+                // What has one result and no effect keeps its operands in itself.
+                for arg in data.arguments_mut(&mut Default::default()) {
+                    *arg = known[resolved(dfg, *arg)].unwrap_or(*arg);
+                }
+                let key = (data, dfg.value_type(result));
+                number = Some(*self.numbers.entry(key).or_insert(result));
+                known[result] = number;
+            }
+            if access.is_some_and(|it| it.flags.can_move()) {
+                loads.push((inst, number));
+            }
+        }
+        loads
     }
 }

@@ -13,13 +13,14 @@
 //! nothing uses the results, it takes no code. One sweep follows the registers that sinking would
 //! cost, and pins values where that is more than a few. Every version from 0.135 on needs this.
 
+use super::barriers::pin;
 use crate::analysis::graph::Graph;
 use crate::ir::memory::has_effects;
 use crate::ir::walk::resolved;
 use alloc::vec::Vec;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, MemFlagsData, Value};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Value};
 
 /// How many registers sinking may cost, and how many across a call.
 const TOLERATED: u32 = 8;
@@ -136,19 +137,4 @@ impl Sinking {
         }
         self.excess = 0;
     }
-}
-
-/// Makes Cranelift compute `value` right after `inst`, which defines it.
-fn pin(func: &mut Function, inst: Inst, mut value: Value) {
-    let mut pos = FuncCursor::new(func).after_inst(inst);
-    pos.use_srcloc(inst);
-    let ty = pos.func.dfg.value_type(value);
-    if ty.is_dynamic_vector() {
-        return;
-    } else if ty.is_vector() {
-        value = pos.ins().vany_true(value);
-    } else if ty.is_float() {
-        value = pos.ins().bitcast(ty.as_int(), MemFlagsData::new(), value);
-    }
-    pos.ins().uadd_overflow(value, value);
 }

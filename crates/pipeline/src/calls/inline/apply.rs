@@ -50,11 +50,7 @@ pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Bo
     firsts.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| func.layout.pp_cmp(a.1, b.1)));
     firsts.dedup_by_key(|first| first.0);
 
-    let (caller_has_regions, mut maps, mut rest) = (
-        func.dfg.alias_regions.len() > 0,
-        Maps::default(),
-        Vec::new(),
-    );
+    let (mut maps, mut rest) = (Maps::default(), Vec::new());
     for (mut block, first) in firsts {
         let is_cold = func.layout.is_cold(block);
         rest.extend(std::iter::successors(Some(first), |&it| {
@@ -76,7 +72,6 @@ pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Bo
                 call: inst,
                 block,
                 is_cold,
-                is_fenced: caller_has_regions || body.has_regions,
             };
             block = splice.run();
         }
@@ -94,9 +89,6 @@ struct Splice<'a> {
     /// The block that is being built.
     block: Block,
     is_cold: bool,
-    /// Regions are a promise about one function: its caller may reach the same memory through
-    /// another region, or through none. So each way in and out is a fence, as the call was.
-    is_fenced: bool,
 }
 
 impl Splice<'_> {
@@ -105,7 +97,7 @@ impl Splice<'_> {
         let (body, source) = (self.body, self.copier.source);
         let first_slot = self.copier.func.sized_stack_slots.len();
         let is_tail_call = self.copier.func.dfg.insts[self.call].opcode().is_return();
-        self.fence();
+
         self.pass_arguments();
         self.copier.maps.blocks.insert(body.blocks[0], self.block);
         let mut last = self.block;
@@ -133,7 +125,7 @@ impl Splice<'_> {
                     self.copy(inst);
                     continue;
                 }
-                self.fence();
+
                 let results = source.dfg.inst_args(inst).iter();
                 let results: Values = results.map(|&it| self.copier.map_value(it)).collect();
                 let leave = match join {
@@ -156,12 +148,6 @@ impl Splice<'_> {
 
     fn cursor(&mut self) -> FuncCursor<'_> {
         (FuncCursor::new(self.copier.func).at_bottom(self.block)).with_srcloc(self.srcloc)
-    }
-
-    fn fence(&mut self) {
-        if self.is_fenced {
-            self.cursor().ins().sequence_point();
-        }
     }
 
     fn new_block(
@@ -300,13 +286,19 @@ impl Splice<'_> {
         };
     }
 
-    /// Hands the results to the caller. The slots of a body die with its call, whatever became of
-    /// their addresses.
+    /// Hands the results to the caller. The slots of a body die with its call, unless the caller may
+    /// get their addresses.
     fn go_on(&mut self, results: &[Value], first_slot: usize) {
         let (pointer, call) = (self.isa.pointer_type(), self.call);
         let slots = (first_slot..self.copier.func.sized_stack_slots.len()).map(StackSlot::new);
+        let outliving = self
+            .body
+            .outliving
+            .iter()
+            .filter_map(|it| self.copier.maps.slots.get(&it));
+        let outliving = FxHashSet::from_iter(outliving.copied());
         let end_lives = |pos: &mut FuncCursor| {
-            for slot in slots.clone() {
+            for slot in slots.clone().filter(|it| !outliving.contains(it)) {
                 end_life(pos.ins(), pointer, slot);
             }
         };

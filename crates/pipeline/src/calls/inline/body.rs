@@ -3,11 +3,14 @@
 use super::size::Size;
 use super::spills::{most_spill_bytes, spill_bytes};
 use crate::calls::names::declared_names;
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::StackSlot;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentPurpose, Block, ExternalName, Function, GlobalValueData, Inst,
     InstructionData, Opcode, StackSlotData,
 };
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::calls::Profile;
 use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit, insts};
 use cranelift_sroa::{InlineHint, Options};
 use std::sync::OnceLock;
@@ -19,6 +22,8 @@ pub struct Body {
     pub func: Function,
     /// Those that can be reached, in reverse postorder.
     pub blocks: Vec<Block>,
+    /// See [`Profile::outliving`].
+    pub outliving: EntitySet<StackSlot>,
     /// See [`Size::bulk`].
     pub bulk: u32,
     pub frame_bytes: u64,
@@ -35,6 +40,7 @@ pub struct Body {
     pub is_always_inlined: bool,
     most_spill_bytes: u64,
     spill_bytes: OnceLock<u64>,
+    may_trap: OnceLock<bool>,
 }
 
 impl Body {
@@ -42,11 +48,12 @@ impl Body {
     /// function later, which is then `source` or a copy of it.
     pub fn new(
         source: &Function,
-        blocks: Vec<Block>,
+        profile: &mut Profile,
         size: &Size,
         isa: &dyn TargetIsa,
         options: &Options,
     ) -> Option<Self> {
+        let blocks = std::mem::take(&mut profile.blocks);
         let is_watched = |(slot, data): (_, &StackSlotData)| {
             data.key.is_some() || options.pinned.contains(&slot)
         };
@@ -107,6 +114,7 @@ impl Body {
             func: Function::new(),
             has_regions,
             blocks,
+            outliving: std::mem::take(&mut profile.outliving),
             bulk: size.bulk,
             frame_bytes: frame_bytes(source) + struct_bytes.clone().sum::<u64>(),
             only_exit: only_exit.and_then(|&inst| source.layout.inst_block(inst)),
@@ -116,6 +124,31 @@ impl Body {
             is_always_inlined: options.inline_hint == InlineHint::Always,
             most_spill_bytes: most_spill_bytes(size.values),
             spill_bytes: OnceLock::new(),
+            may_trap: OnceLock::new(),
+        })
+    }
+
+    /// Whether it has a trap, other than one after a call that does not come back.
+    pub fn may_trap(&self) -> bool {
+        let (func, dfg) = (&self.func, &self.func.dfg);
+        let follows_call = |inst| {
+            func.layout
+                .prev_inst(inst)
+                .is_some_and(|it| dfg.insts[it].opcode().is_call())
+        };
+        let traps = |inst: Inst| match dfg.insts[inst].opcode() {
+            Opcode::Trap => !follows_call(inst),
+            opcode => {
+                opcode.can_trap()
+                    || (opcode.can_load() || opcode.can_store())
+                        && dfg.insts[inst].memflags_trap_code(dfg).is_some()
+            }
+        };
+        *self.may_trap.get_or_init(|| {
+            self.blocks
+                .iter()
+                .flat_map(|&it| insts(func, it))
+                .any(traps)
         })
     }
 
@@ -146,9 +179,10 @@ fn needs_own_frame(func: &Function, inst: Inst) -> bool {
     use Opcode::*;
     let data = func.dfg.insts[inst];
     match data {
+        // Cranelift would move the address of a thread's variable across the caller's other calls.
         InstructionData::UnaryGlobalValue { global_value, .. } => !matches!(
             func.global_values[global_value],
-            GlobalValueData::Symbol { .. }
+            GlobalValueData::Symbol { tls: false, .. }
         ),
         _ => matches!(
             data.opcode(),

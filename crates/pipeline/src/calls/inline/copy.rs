@@ -18,7 +18,7 @@ type Map<E> = FxHashMap<E, E>;
 pub struct Maps {
     pub values: Map<Value>,
     pub blocks: Map<Block>,
-    slots: Map<StackSlot>,
+    pub slots: Map<StackSlot>,
     signatures: Map<SigRef>,
     callees: Map<FuncRef>,
     globals: Map<GlobalValue>,

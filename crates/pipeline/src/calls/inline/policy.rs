@@ -90,11 +90,12 @@ fn fitting_body<'a>(
     func: &Function,
     call: Inst,
     entry: &'a Entry,
+    options: &Options,
 ) -> Result<&'a Body, CallDecision> {
     let body = entry.body.as_deref().map_err(|&reason| reason)?;
     let fits = match func.dfg.insts[call].opcode() {
         Opcode::ReturnCall => true,
-        Opcode::TryCall => body.fits_try_call,
+        Opcode::TryCall => body.fits_try_call && (options.traps_never_unwind || !body.may_trap()),
         _ => !body.has_tail_call,
     };
     let is_plain = !func.debug_tags.has(call) && func.dfg.user_stack_map_entries(call).is_none();
@@ -112,7 +113,8 @@ fn assess<'a>(
 ) -> Option<Candidate<'a>> {
     let callee = direct_callee(func, site.inst)?;
     let entry = library.resolve(func, callee)?;
-    let body = entry.and_then(|entry| fitting_body(func, site.inst, entry));
+    let body = entry.and_then(|entry| fitting_body(func, site.inst, entry, options));
+    let body = body.and_then(|body| library.library.still_binds(entry?, body));
     let cost = entry.map_or(0, |entry| entry.size);
     let mut savings = call_weight(func, site.inst);
     let mut promoted = 0;
@@ -225,9 +227,12 @@ impl Caller {
         } else {
             FRAME_ALLOWANCE
         };
-        let mut frame_left = (self.stock_frame + allowance).saturating_sub(frame_bytes(func));
+        let most = sites.most_slot_bytes.unwrap_or(u64::MAX);
+        let mut frame_left = most
+            .min(self.stock_frame + allowance)
+            .saturating_sub(frame_bytes(func));
         // The spills of several callees share their space.
-        let spill_room = self.stock_frame + allowance;
+        let spill_room = (most / 2).min(self.stock_frame + allowance);
         let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
         let code_left = self
             .code_left

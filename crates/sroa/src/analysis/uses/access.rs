@@ -45,6 +45,8 @@ pub enum Cause {
     Chosen,
     /// The address is used as a number.
     Number,
+    /// A fence shows what was stored where others have looked.
+    Fence,
     /// None is needed: the life of the slot ends.
     LifeEnd,
 }
@@ -88,6 +90,7 @@ impl Access {
             Cause::Call => Reason::LentToCall,
             Cause::Offset => Reason::RunTimeOffset,
             Cause::Length => Reason::RunTimeLength,
+            Cause::Fence => Reason::Fence,
             Cause::Stored => Reason::AddressStored,
             Cause::Chosen => Reason::AddressChosen,
             Cause::Number | Cause::LifeEnd => Reason::AddressUsed,

@@ -110,6 +110,11 @@ impl Scan<'_> {
             _ => None,
         };
         if let Some((i, j)) = stand_ins {
+            if let (Some(a), Some(b)) = (x.slot(), y.slot())
+                && a != b
+            {
+                self.uses.leads.distinct.extend([a, b]);
+            }
             return self.fold(inst, compare(cond, i, j).into());
         }
         if equality && y == Fact::Const(0) {

@@ -11,3 +11,4 @@ pub mod fact;
 mod memory;
 mod scan;
 pub mod table;
+pub mod wipes;

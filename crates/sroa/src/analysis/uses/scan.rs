@@ -5,6 +5,7 @@
 use super::access::{Access, Cause, Kind, NO_ACCESS, SlotUse};
 use super::fact::{Fact, Role};
 use super::table::{PARAM_OFFSET, Setting, Uses};
+use super::wipes::Wipes;
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::constant::sign_extend;
 use crate::ir::edges::contexts;
@@ -29,6 +30,7 @@ pub struct Scan<'a> {
     pub node: Node,
     hopeful: bool,
     follow_params: bool,
+    wipes: Option<Wipes>,
 }
 
 impl Uses {
@@ -41,12 +43,28 @@ impl Uses {
         follow_params: bool,
     ) {
         self.lowered.clear();
-        run(self, func, graph, setting, follow_params);
+        run(self, func, graph, setting, follow_params, None);
+        match Wipes::find(func, self, setting) {
+            Some(wipes) if wipes.are_too_many => {
+                for (slot, _) in wipes.lent {
+                    self.slots[slot].kept.get_or_insert(Reason::Fence.into());
+                }
+            }
+            wipes @ Some(_) => run(self, func, graph, setting, follow_params, wipes),
+            None => {}
+        }
         self.sum_up();
     }
 }
 
-fn run(uses: &mut Uses, func: &Function, graph: &Graph, setting: Setting, follow_params: bool) {
+fn run(
+    uses: &mut Uses,
+    func: &Function,
+    graph: &Graph,
+    setting: Setting,
+    follow_params: bool,
+    wipes: Option<Wipes>,
+) {
     let node = Node::default();
     let mut scan = Scan {
         uses,
@@ -56,6 +74,7 @@ fn run(uses: &mut Uses, func: &Function, graph: &Graph, setting: Setting, follow
         node,
         hopeful: true,
         follow_params,
+        wipes,
     };
     // Once it is no longer hopeful, no loop parameter is an address, so the back edges agree.
     for attempt in 0.. {
@@ -80,11 +99,13 @@ impl Scan<'_> {
         uses.by_node.clear();
         uses.by_node.resize(self.graph.len());
         uses.accesses.clear();
+        uses.fences.clear();
         uses.pure.clear();
         uses.others.clear();
         uses.moves.clear();
         uses.life_ends.clear();
         uses.leads.folds.clear();
+        uses.leads.distinct.clear();
         uses.leads.masks.clear();
         uses.leads.choices.clear();
         uses.leads.unknowns.clear();
@@ -305,6 +326,7 @@ impl Scan<'_> {
             | Data::CallIndirect { opcode, .. }
             | Data::TryCall { opcode, .. }
             | Data::TryCallIndirect { opcode, .. } => {
+                self.show_wipes(inst);
                 self.call(inst);
                 if opcode.is_branch() {
                     self.contexts(inst);
@@ -347,11 +369,27 @@ impl Scan<'_> {
         }
         match *data {
             InstructionData::BranchTable { .. } => self.edges(inst),
+            _ if opcode == Opcode::Fence => {
+                self.uses.fences.push(inst);
+                self.show_wipes(inst);
+            }
             _ if opcode == Opcode::SequencePoint => self.keep_tagged_slots(inst),
             // From 0.138 on, not every safepoint is a call.
             _ if opcode.is_safepoint() => drop(self.keep_mapped_slots(inst)),
             _ => {}
         }
+    }
+
+    #[inline]
+    fn show_wipes(&mut self, inst: Inst) {
+        let Some(wipes) = self.wipes.take_if(|it| it.fences.contains(inst)) else {
+            return;
+        };
+        for (slot, bytes) in &wipes.lent {
+            self.push(inst, Kind::LendRead, Some(*slot), bytes.clone())
+                .cause = Cause::Fence;
+        }
+        self.wipes = Some(wipes);
     }
 
     fn edges(&mut self, inst: Inst) {

@@ -11,6 +11,7 @@ use crate::ir::walk::resolved;
 use crate::options::Options;
 use alloc::vec::Vec;
 use core::ops::Range;
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{FuncRef, Function, Inst, StackSlot, Value, types};
 
@@ -37,6 +38,8 @@ pub struct Mask {
 pub struct Leads {
     /// The scan takes these for done, and `promote` does them. Until then, no slot may move.
     pub folds: Vec<Fold>,
+    /// The slots whose addresses those take to differ.
+    pub distinct: EntitySet<StackSlot>,
     pub masks: Vec<Mask>,
     /// Selects and block parameters that merge a fixed address with something else.
     pub choices: Vec<Value>,
@@ -68,6 +71,7 @@ pub struct Uses {
     /// An access that may land in the space of another slot.
     pub overrun: Option<Inst>,
 
+    pub(super) fences: Vec<Inst>,
     pub(super) pure: Vec<(Inst, Value)>,
     pub(super) others: Vec<Inst>,
     pub(super) facts: SecondaryMap<Value, Fact>,
@@ -148,7 +152,9 @@ impl Uses {
                     slot.reads = 0..slot.size;
                 }
             }
-            if matches!(access.kind, Kind::LendRead | Kind::LendWrite) {
+            if matches!(access.kind, Kind::LendRead | Kind::LendWrite)
+                && access.cause != Cause::Fence
+            {
                 slot.lend.get_or_insert(access.remark());
                 slot.is_indexed |= access.cause == Cause::Offset;
                 slot.widest_lend = slot.widest_lend.max(access.len);
@@ -175,6 +181,12 @@ impl Uses {
             Fact::Unseen => self.facts[resolved(&func.dfg, value)],
             fact => fact,
         }
+    }
+
+    /// Whether `address` is in a slot that never escapes.
+    pub fn is_private(&self, func: &Function, address: Value) -> bool {
+        let slot = self.fact(func, address).slot();
+        slot.is_some_and(|slot| self.slots[slot].escape.is_none())
     }
 
     /// As `resolve_aliases` at the time of the scan, but without a call for most values.

@@ -100,10 +100,12 @@ impl Bounds {
 
     /// Records the range of the one result of `inst`, whose operands are no aliases.
     #[inline]
-    pub fn derive(&mut self, dfg: &DataFlowGraph, inst: Inst, result: Value) -> Option<Span> {
-        is_small_int(dfg, result).then_some(())?;
-        self.spans[result] = self.span_of(dfg, inst, zero_extend(-1, dfg.value_type(result)))?;
-        Some(self.spans[result])
+    pub fn derive(&mut self, dfg: &DataFlowGraph, inst: Inst, result: Value) {
+        if is_small_int(dfg, result)
+            && let Some(span) = self.span_of(dfg, inst, zero_extend(-1, dfg.value_type(result)))
+        {
+            self.spans[result] = span;
+        }
     }
 
     fn span_of(&self, dfg: &DataFlowGraph, inst: Inst, most: u64) -> Option<Span> {

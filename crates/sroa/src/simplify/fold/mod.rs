@@ -4,8 +4,7 @@
 //! ```text
 //! v2 = load.i8 v0                      v2 = load.i8 v0
 //! brif v2, block1, block3              brif v2, block1, block3
-//! block1:                              block1:
-//! store v1, v0+8              =>       store v1, v0+8
+//! block1:                      =>      block1:
 //! v3 = load.i8 v0                      jump block2
 //! brif v3, block2, block4
 //! ```
@@ -13,24 +12,29 @@
 //! Cranelift would number these values too, but only after we have had to decide what to inline,
 //! unroll and promote, and it draws no conclusions from branches.
 //!
+//! What follows from a branch decides other branches, and never replaces a value. A clamp, or the
+//! condition of a `select_spectre_guard`, is there for when that branch is ignored or mispredicted.
+//!
 //! Blocks are visited once, each after its dominator and after all that lead to it, back edges
 //! aside. Those are taken to be live and to bring anything. What is left dead goes with the next
 //! `sweep`.
 
 mod bounds;
 mod identities;
-mod loads;
+mod memory;
 mod values;
 mod vectors;
 
 use super::branches::{make_jump, simplify_branch};
 use crate::analysis::cache::Changed;
 use crate::analysis::dominators::Dominators;
+use crate::analysis::epochs::Epochs;
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::ir::constant::{literal, sign_extend, taken_edge, zero_extend};
 use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::{alias, replace_result, resolve_operands};
 use crate::ir::life::ended_slot;
+use crate::ir::memory::Transfer;
 use crate::ir::memory::{has_effects, is_exact, memory_type};
 use crate::ir::number::{Number, Term};
 use crate::ir::target::Target;
@@ -40,12 +44,12 @@ use crate::slots::edges::EdgeEditor;
 use alloc::vec::Vec;
 use bounds::{Bounds, Mark, union};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
     BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
 };
 use identities::{call_directly, halves, same_value, wide_equality};
-use loads::{Loads, Location};
+use memory::Memory;
 use smallvec::SmallVec;
 use values::{Key, Values};
 use vectors::use_whole_vector;
@@ -71,10 +75,10 @@ pub struct Folder {
     bounds: Bounds,
     /// The dominators of the current block, each with what was assumed before it.
     scopes: Vec<(Node, Mark)>,
-    loads: Loads,
+    memory: Memory,
     /// Some slot is to keep all its accesses.
     keeps_loads: bool,
-    has_spectre_guards: Option<bool>,
+
     changed: Changed,
 }
 
@@ -84,6 +88,7 @@ struct Place<'a> {
     target: Target,
     graph: &'a Graph,
     dominators: &'a Dominators,
+    epochs: &'a Epochs,
     node: Node,
 }
 
@@ -102,6 +107,7 @@ impl Folder {
                 target,
                 graph,
                 dominators,
+                epochs: &cx.epochs,
                 node,
             };
             while let Some((_, mark)) = self
@@ -120,7 +126,7 @@ impl Folder {
                 next = func.layout.next_inst(inst);
                 self.visit(func, at, inst);
             }
-            self.loads.leave(node);
+            self.memory.leave(node);
             self.exits[node] = self.exit(func, graph.terminator(node));
         }
 
@@ -143,7 +149,7 @@ impl Folder {
 
     fn reset(&mut self, func: &Function) {
         self.changed = Changed::Nothing;
-        self.has_spectre_guards = None;
+
         self.exits.clear();
         self.repeated.clear();
         self.numbers.clear();
@@ -152,7 +158,7 @@ impl Folder {
         self.slot_addresses.clear();
         self.bounds.reset(&func.dfg);
         self.scopes.clear();
-        self.loads.reset();
+        self.memory.reset();
     }
 
     fn note_change(&mut self) {
@@ -176,7 +182,7 @@ impl Folder {
             few.extend(entries.iter().copied().filter(|&edge| self.is_taken(edge)));
             taken = &few;
         }
-        self.loads
+        self.memory
             .enter(if back_edges.is_empty() { taken } else { &[] });
         // In an irreducible loop, a later block may lead here from outside.
         let has_side_entry = back_edges
@@ -279,7 +285,7 @@ impl Folder {
             | InstructionData::Brif { .. }
             | InstructionData::BranchTable { .. } => {}
             InstructionData::Load { .. } | InstructionData::Store { .. } => {
-                self.access(func, at.target, inst)
+                self.access(func, at, inst)
             }
             InstructionData::CondTrap { opcode, arg, .. } => {
                 let goes_on_if = opcode == Opcode::Trapz;
@@ -318,7 +324,7 @@ impl Folder {
             }
             data if ended_slot(&data).is_some() => {}
             data if data.opcode().is_call() => {
-                self.loads.forget();
+                self.memory.forget();
                 if call_directly(func, inst) {
                     self.note_change();
                 }
@@ -328,7 +334,7 @@ impl Folder {
                 if has_effects(opcode)
                     && (opcode.can_load() || opcode.can_store() || opcode.other_side_effects())
                 {
-                    self.loads.forget();
+                    self.memory.forget();
                 } else if let &[result] = func.dfg.inst_results(inst)
                     && let Some(earlier) = self.compute(func, at, inst, result)
                 {
@@ -353,17 +359,19 @@ impl Folder {
             .or_else(|| self.bounds.truth(&func.dfg, value))
     }
 
-    /// Notes whether `result` may lead to a slot, and tells.
+    /// Notes whether `result` may lead to a slot. Tells whether `inst` may let an address escape.
     fn trace_address(&mut self, func: &Function, inst: Inst, result: Value) -> bool {
-        let is_address = match func.dfg.insts[inst] {
-            InstructionData::StackAddr { .. } => true,
-            InstructionData::IntCompare { .. } => false,
-            _ => (func.dfg.inst_args(inst).iter()).any(|&arg| self.slot_addresses.contains(arg)),
-        };
-        if is_address {
+        let (opcode, args) = (
+            func.dfg.insts[inst].opcode(),
+            func.dfg.inst_args(inst).iter(),
+        );
+        let addresses = args
+            .filter(|&&arg| self.slot_addresses.contains(arg))
+            .count();
+        if opcode == Opcode::StackAddr || addresses > 0 && opcode != Opcode::Icmp {
             self.slot_addresses.insert(result);
         }
-        is_address
+        addresses > usize::from(matches!(opcode, Opcode::Iadd | Opcode::Icmp))
     }
 
     /// Learns about `result`, and gives an earlier value that it equals.
@@ -385,23 +393,14 @@ impl Folder {
             opcode: Opcode::Select,
             args,
         } = data
-            && let Some(truth) = self.truth(func, args[0])
+            && let Some(truth) = self.number(args[0]).truth(func)
         {
             return Some(args[if truth { 1 } else { 2 }]);
         }
-        let is_address = self.trace_address(func, inst, result);
-        let mut number = Number::derive(func, at.target.pointer, inst, |value| self.number(value))
+        let may_escape = self.trace_address(func, inst, result);
+        let number = Number::derive(func, at.target.pointer, inst, |value| self.number(value))
             .or_else(|| wide_equality(&func.dfg, inst).map(Number::from_constant));
-        if let Some((low, high)) = self.bounds.derive(&func.dfg, inst, result)
-            && low == high
-            && number.and_then(Number::constant).is_none()
-            && !has_effects(data.opcode())
-            && !*self
-                .has_spectre_guards
-                .get_or_insert_with(|| has_spectre_guards(func))
-        {
-            number = Some(Number::from_constant(sign_extend(low as i64, ty)));
-        }
+        self.bounds.derive(&func.dfg, inst, result);
         match number {
             Some(Number {
                 base: Term::Value(value),
@@ -424,7 +423,7 @@ impl Folder {
             None => match same_value(&func.dfg, at.target, inst, result) {
                 Some(value) => Some(value),
                 // The scan loses track of an address here, and each life of the slot must show that.
-                None if is_address && data.opcode() != Opcode::Iadd => None,
+                None if may_escape => None,
                 None => self
                     .values
                     .find(at.dominators, at.node, Key::operation(data, ty), result),
@@ -443,45 +442,24 @@ impl Folder {
         earlier
     }
 
-    fn access(&mut self, func: &mut Function, target: Target, inst: Inst) {
-        let dfg = &func.dfg;
-        let (opcode, value, address, flags, offset) = match dfg.insts[inst] {
-            InstructionData::Load {
-                opcode,
-                arg,
-                flags,
-                offset,
-            } => (opcode, dfg.first_result(inst), arg, flags, offset),
-            InstructionData::Store {
-                opcode,
-                args,
-                flags,
-                offset,
-            } => (opcode, args[0], args[1], flags, offset),
-            _ => return,
+    fn access(&mut self, func: &mut Function, at: Place, inst: Inst) {
+        let opcode = func.dfg.insts[inst].opcode();
+        let Some(access) =
+            Transfer::of(&func.dfg, inst).filter(|it| !is_exact(it.flags) && !self.keeps_loads)
+        else {
+            return self.memory.forget();
         };
-        let (flags, ty) = (dfg.mem_flags[flags], dfg.value_type(value));
-        let stored = memory_type(opcode, ty).filter(|ty| !ty.is_dynamic_vector());
-        let Some(stored) = stored.filter(|_| !is_exact(flags) && !self.keeps_loads) else {
-            return self.loads.forget();
-        };
-        let mut address = self.number(address);
-        address.offset = address.offset.wrapping_add(offset.into());
-        let location = Location {
-            address,
-            len: stored.bytes(),
-            opcode,
-            ty,
-            order: flags.endianness(target.order),
-        };
-        if opcode.can_store() {
-            self.loads.store(location, value);
-        } else if let Some(earlier) = self.loads.load(location, value) {
+        if let Some(earlier) =
+            self.memory
+                .visit(&func.dfg, at.epochs, access, self.number(access.address))
+        {
             self.replace(func, inst, earlier);
         } else if matches!(opcode, Opcode::Uload8 | Opcode::Uload16 | Opcode::Uload32)
-            && ty.bits() <= 64
+            && access.ty.bits() <= 64
+            && let Some(stored) = memory_type(opcode, access.ty)
         {
-            self.bounds.define(value, (0, zero_extend(-1, stored)));
+            self.bounds
+                .define(access.value, (0, zero_extend(-1, stored)));
         }
     }
 
@@ -512,10 +490,4 @@ impl Folder {
             }
         }
     }
-}
-
-/// Such a guard is there for the branch that is mispredicted, so its condition must stay.
-fn has_spectre_guards(func: &Function) -> bool {
-    let mut insts = (0..func.dfg.num_insts()).map(Inst::new);
-    insts.any(|inst| func.dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard)
 }

@@ -37,8 +37,8 @@ pub fn expand_short_copies(cx: &mut Context) -> Changed {
         options,
         callees,
     } = cx.setting;
-    // Elsewhere, unaligned accesses may be slower than the call. The call also orders regions.
-    if !target.has_lanes || func.dfg.alias_regions.len() > 0 || options.promote_only {
+    // Elsewhere, unaligned accesses may be slower than the call.
+    if !target.has_lanes || options.promote_only {
         return Changed::Nothing;
     }
     let is_copy =

@@ -150,10 +150,6 @@ fn replace(func: &mut Function, swap: &Swap) -> Changed {
         0
     };
     let mut pos = before(func, last);
-    // The calls ordered the accesses of all alias regions.
-    if pos.func.dfg.alias_regions.len() > 0 {
-        pos.ins().sequence_point();
-    }
     if swap.may_overlap {
         last = divert_overlap(&mut pos, [a, b], swap.len);
         pos.goto_inst(last);

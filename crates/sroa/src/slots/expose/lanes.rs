@@ -14,13 +14,12 @@
 
 use crate::analysis::cache::Changed;
 use crate::analysis::uses::access::{Access, Kind};
-use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::Scanned;
 use crate::ir::constant::{is_small_int, literal};
 use crate::ir::edit::before;
 use crate::ir::life::ended_slot;
 use crate::ir::memory::{has_effects, is_removable, plain_flags};
-use crate::ir::number::{Number, Term};
+use crate::ir::number::Number;
 use crate::ir::range::overlap;
 use crate::ir::target::{is_full_vector, vector_of};
 use crate::report::Transform;
@@ -30,7 +29,7 @@ use core::ops::Range;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, Opcode, StackSlot, Type, Value, ValueDef, types,
+    Function, Inst, InstBuilder, InstructionData, Opcode, StackSlot, Type, Value, types,
 };
 use smallvec::SmallVec;
 
@@ -75,14 +74,11 @@ pub fn join_lanes(cx: &mut Context) -> Changed {
         let slot_use = &uses.slots[slot];
         slot_use.size >= VECTOR_BYTES
             && slot_use.writes >= 2
+            && slot_use.escape.is_none()
             && func.sized_stack_slots[slot].align_shift >= 4
             && options.keeps(slot, slot_use).is_none()
     };
-    if !target.has_lanes
-        || options.promote_only
-        || options.first_debug_label.is_some()
-        || func.dfg.alias_regions.len() > 0
-    {
+    if !target.has_lanes || options.promote_only || options.first_debug_label.is_some() {
         return Changed::Nothing;
     }
     let (mut candidates, mut has_vectors) = (EntitySet::new(), EntitySet::new());
@@ -269,8 +265,10 @@ fn are_adjacent(func: &Function, input: Scanned, loads: &[Inst], lane: Type) -> 
                     is_removable(flags)
                         && flags.endianness(input.target.order) == input.target.order
                 })
-                && slot
-                    .is_none_or(|slot| input.options.keeps(slot, &input.uses.slots[slot]).is_none())
+                && slot.is_some_and(|slot| {
+                    input.options.keeps(slot, &input.uses.slots[slot]).is_none()
+                        && input.uses.slots[slot].escape.is_none()
+                })
         })
 }
 
@@ -315,26 +313,7 @@ fn may_read(
     if let Some(access) = input.uses.load_of(func.dfg.first_result(load)) {
         return access.slot == slot.into() && !overlap(&access.bytes(), &bytes).is_empty();
     }
-    // What the function was given, and what the linker places, is in no slot of this call.
-    let is_outside = |value| match func.dfg.value_def(value) {
-        ValueDef::Param(block, _) => func.layout.entry_block() == Some(block),
-        ValueDef::Result(inst, _) => func.dfg.insts[inst].opcode() == Opcode::SymbolValue,
-        ValueDef::Union(..) => false,
-    };
-    match (
-        input.uses.fact(func, func.dfg.inst_args(load)[0]),
-        address(func, input, load),
-    ) {
-        (Fact::Exact(other, _) | Fact::Within(other, ..), _) => other == slot,
-        (
-            _,
-            Some(Number {
-                base: Term::Value(base),
-                ..
-            }),
-        ) if is_outside(base) => false,
-        _ => input.uses.slots[slot].escape.is_some(),
-    }
+    input.uses.fact(func, func.dfg.inst_args(load)[0]).slot() == Some(slot)
 }
 
 fn rewrite(func: &mut Function, stores: &[&Access], recipe: &Recipe) {

@@ -16,6 +16,7 @@ mod vector;
 
 use crate::analysis::dominators::Dominators;
 use crate::analysis::uses::table::Fold;
+use crate::ir::life::ended_slot;
 use crate::ir::pool::number_constants_densely;
 use crate::report::Transform;
 use content::{Point, Run};
@@ -64,6 +65,12 @@ impl Rewriter<'_> {
                 Fold::Nothing(inst) => self.retire(inst),
             }
             self.record(Transform::FoldAddress);
+        }
+        // Slots that were said to differ must not come to share an address that others have seen.
+        for &mark in &self.uses.life_ends {
+            let slot = ended_slot(&self.pos.func.dfg.insts[mark]);
+            self.scratch.retired[mark] =
+                slot.is_some_and(|it| self.uses.leads.distinct.contains(it));
         }
     }
 }

@@ -187,7 +187,11 @@ impl Rewriter<'_> {
             return None;
         };
         let (flags, native) = (dfg.mem_flags[flags], self.target.order);
-        if [flags.endianness(native), store.order] != [native; 2] || !self.is_splittable(arg, flags)
+        // Another thread could write between the parts of a load from any other memory.
+        let is_private = self.uses.is_private(self.func(), arg);
+        if [flags.endianness(native), store.order] != [native; 2]
+            || !is_private
+            || !self.is_splittable(arg, flags)
         {
             return None;
         }

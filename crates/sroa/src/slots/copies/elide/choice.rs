@@ -77,8 +77,7 @@ fn admit(input: Input, scanned: Scanned, pair: Pair, copied: i64) -> Result<(), 
         .escapes
         .first()
         .map(|&index| events.all[index as usize].inst);
-    // Where an address is out, no fence can be put before each write.
-    if escape.is_some() && (pair.host.slot().is_none() || func.dfg.alias_regions.len() > 0) {
+    if escape.is_some() && pair.host.slot().is_none() {
         return Err(Refusal(CopyReason::Escapes, escape));
     }
     require(

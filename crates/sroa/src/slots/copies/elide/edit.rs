@@ -10,9 +10,7 @@ use crate::ir::memory::without_promises;
 use crate::slots::relocate::point_at;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, Opcode, StackSlot, Value,
-};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, StackSlot, Value};
 
 #[derive(Default)]
 pub struct Moves {
@@ -50,12 +48,10 @@ impl Moves {
                 self.homes[guest] = Some((home, delta + more));
             }
         }
-        let has_regions = func.dfg.alias_regions.len() > 0;
+
         for &inst in &self.idle {
             let opcode = func.dfg.insts[inst].opcode();
-            if has_regions && opcode != Opcode::Load {
-                fence(func, inst);
-            }
+
             if opcode == Opcode::Call && func.dfg.has_results(inst) {
                 replace_result(func, inst, func.dfg.inst_args(inst)[0]);
             }
@@ -80,10 +76,6 @@ impl Moves {
                 self.rebuild_addresses(func, input.uses, access.inst, slot);
             }
             drop_promises(func, access.inst);
-            // The host may be accessed through another region.
-            if has_regions && func.dfg.insts[access.inst].opcode().can_store() {
-                fence(func, access.inst);
-            }
         }
         for &(inst, _) in input.uses.pure() {
             self.retarget(func, input.uses, inst);
@@ -156,12 +148,5 @@ fn drop_promises(func: &mut Function, inst: Inst) {
     if let Some(flags) = dfg.insts[inst].memflags_mut() {
         let plain = without_promises(dfg.mem_flags[*flags]).with_notrap();
         *flags = dfg.mem_flags.insert_unchecked(plain);
-    }
-}
-
-fn fence(func: &mut Function, inst: Inst) {
-    let is_fence = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::SequencePoint;
-    if !func.layout.prev_inst(inst).is_some_and(is_fence) {
-        before(func, inst).ins().sequence_point();
     }
 }

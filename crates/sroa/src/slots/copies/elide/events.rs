@@ -261,7 +261,11 @@ impl Events {
         };
         let fact = touch.address.map(|address| uses.fact(func, address));
         let object = match (touch.address, fact, fact.and_then(Fact::slot)) {
-            (Some(address), _, None) => {
+            // A callee may take this for an index, and add it to any pointer.
+            (Some(address), _, None)
+                if !touch.is_by_callee
+                    || self.private(split_offset(&func.dfg, address).0).is_some() =>
+            {
                 let (base, offset) = split_offset(&func.dfg, address);
                 bytes = shift(&bytes, (offset, offset));
                 if symbol(func, base).is_some_and(|it| input.setting.callees.is_constant(func, it))

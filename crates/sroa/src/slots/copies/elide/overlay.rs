@@ -427,6 +427,7 @@ impl Overlay {
         let delta = if is_guest { 0 } else { run.pair.delta };
         let (around, inside) = (self.segments)
             .masks(event.start.saturating_sub(delta)..event.end.saturating_sub(delta));
+        let is_watched = run.is_watched(is_guest, state);
         let (own, other, traffic) = match is_guest {
             true => (&mut state.guest, &mut state.host, &mut step.guest),
             false => (&mut state.host, &mut state.guest, &mut step.host),
@@ -451,7 +452,9 @@ impl Overlay {
                         .links
                         .binary_search_by_key(&(index as u32), |it| it.write)
                 {
-                    if state.outdated & self.links[link].bit == 0 {
+                    let bit = self.links[link].bit;
+                    // Somebody may count the stores, but not what a call of `memcpy` does.
+                    if state.outdated & bit == 0 && !(is_watched && bit != 0) {
                         traffic.copied = (around, inside);
                         return Ok(());
                     }
@@ -471,32 +474,47 @@ impl Overlay {
             }
             _ => traffic.written |= around,
         }
+        let feeds_call = || {
+            self.links
+                .binary_search_by_key(&(index as u32 + 1), |it| it.write)
+                .is_ok_and(|link| self.links[link].bit == 0)
+        };
+        if is_watched && !matches!(event.action, Action::Escape | Action::End) && !feeds_call() {
+            traffic.order(if is_guest { ALL } else { state.mutable });
+        }
         Ok(())
     }
 }
 
 impl Run<'_> {
+    /// Whether another thread or a device may see the accesses to one of the two objects.
+    fn is_watched(&self, is_guest: bool, state: &State) -> bool {
+        match (is_guest, self.host) {
+            (true, _) => state.guest.has_escaped,
+            (false, Host::Slot) => state.host.has_escaped,
+            (false, host) => matches!(host, Host::Older | Host::Unknown),
+        }
+    }
+
     /// Adds an event of neither object, which may reach them under another name.
     #[inline]
     fn add_foreign(&self, event: &Event, state: &State, step: &mut Step) {
-        let Input {
-            func, events, uses, ..
-        } = self.input;
+        let Input { events, uses, .. } = self.input;
         let is_in_frame = self.host == Host::Slot;
         if is_in_frame && !state.guest.has_escaped && !state.host.has_escaped {
             return;
         }
         let reaches_host = match (event.object, event.action, self.host) {
-            (_, Action::Escape, _) => false,
+            (_, Action::Escape, _) | (Object::Slot(_), Action::End, Host::Slot | Host::Older) => {
+                false
+            }
             (_, Action::Return, _) => !is_in_frame,
             (_, Action::Fail, host) => host != Host::Result,
             (_, _, Host::Result | Host::Private) => false,
-            (Object::Slot(slot), _, host) => {
-                let is_shared =
-                    || !events.slots[slot].escapes.is_empty() || uses.slots[slot].kept.is_some();
-                host == Host::Unknown && is_shared()
+            // It may be the same memory, or a flag that tells another thread about that.
+            (Object::Slot(slot), ..) => {
+                !events.slots[slot].escapes.is_empty() || uses.slots[slot].kept.is_some()
             }
-            (Object::Pointer(base), ..) if is_in_frame => !predates_frame(func, base),
             (Object::Pointer(base), ..) => {
                 events.private(base).is_none() && !events.constants.contains(base)
             }
@@ -518,6 +536,9 @@ impl Run<'_> {
         match event.action {
             Action::Read | Action::ReadFirst | Action::Fail | Action::Return => {
                 traffic.read = ALL;
+                if matches!(event.action, Action::Read | Action::ReadFirst) {
+                    traffic.order(reach);
+                }
                 step.host_reader = Some(match event.action {
                     Action::Fail => CopyReason::SeenOnFailure,
                     Action::Return => CopyReason::NotOnEveryPath,
@@ -525,7 +546,7 @@ impl Run<'_> {
                 });
             }
             action => {
-                traffic.written |= reach;
+                traffic.order(reach);
                 if matches!(action, Action::Clobber | Action::End) && !is_in_frame {
                     step.freed = reach;
                 }

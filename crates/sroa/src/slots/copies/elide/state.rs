@@ -98,6 +98,15 @@ pub struct Traffic {
     pub copied: (Mask, Mask),
 }
 
+impl Traffic {
+    /// Another thread could tell if an access to the object came to pass this step. It can write the
+    /// bytes in `mutable`.
+    pub fn order(&mut self, mutable: Mask) {
+        self.read = ALL;
+        self.written |= mutable;
+    }
+}
+
 #[derive(Default)]
 pub struct Step {
     pub guest: Traffic,

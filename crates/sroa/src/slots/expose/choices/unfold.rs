@@ -198,9 +198,7 @@ impl Site<'_> {
         let ty = dfg.value_type(value);
         // Storing a slot's own bytes back is safe only if nobody else can be writing them.
         let is_private = |slot| !self.input.uses.slots[slot].is_handed_out;
-        // The flags of one access do not tell the alias region of each slot.
-        dfg.alias_regions.len() == 0
-            && (is_small_int(ty) || matches!(ty.bits(), 32 | 64) && ty.is_float())
+        (is_small_int(ty) || matches!(ty.bits(), 32 | 64) && ty.is_float())
             && cases
                 .iter()
                 .all(|case| case.is_some_and(|(slot, _)| !writes || is_private(slot)))

@@ -352,7 +352,7 @@ impl Choices {
         }
         for access in &input.uses.accesses {
             let is_indexed = matches!(access.kind, Kind::LendRead | Kind::LendWrite)
-                && access.cause != Cause::Call;
+                && matches!(access.cause, Cause::Offset | Cause::Length);
             let mut args = func.dfg.inst_args(access.inst).iter();
             if is_indexed && !args.any(|&arg| self.id(func, arg).is_some()) {
                 self.eligible.remove(access.slot.unwrap());

@@ -1,0 +1,164 @@
+//! A narrow argument or result with no `uext` or `sext` has whatever upper bits its register holds.
+//!
+//! Frontends that forget the attribute work with C all the same, because a load from a slot fills
+//! the whole register. Such an operand is now extended as that load did, in a way that the optimiser
+//! cannot undo:
+//!
+//! ```clif
+//! v2 = iadd.i8 v0, v1              v2 = iadd.i8 v0, v1
+//! store v2, slot                   v4 = uextend.i64 v2
+//! v3 = load.i8 slot         =>     v5 = bitcast.i64 v4
+//! call fn0(v3)                     v3 = ireduce.i8 v5
+//!                                  call fn0(v3)
+//! ```
+//!
+//! An operand that the input computed in place is left as it is. This holds for all versions.
+
+use super::barriers::hide_operand;
+use crate::analysis::graph::Graph;
+use crate::ir::edit::before;
+use crate::ir::target::{Backend, Target};
+use crate::ir::walk::resolved;
+use alloc::vec::Vec;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{
+    AbiParam, ArgumentExtension, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
+    ValueDef, types,
+};
+use smallvec::{SmallVec, smallvec};
+
+/// How many values are looked at for where an operand comes from.
+const MOST_SOURCES: usize = 16;
+
+/// An instruction, and the place of one of its operands.
+type Operand = (Inst, usize);
+
+#[derive(Default)]
+pub struct NarrowOperands {
+    /// Those of the input that may not be extended, in order, each with its value and with whether
+    /// a call gave that.
+    computed: Vec<(Operand, Value, bool)>,
+}
+
+impl NarrowOperands {
+    /// Looks at `func` before any pass has.
+    pub fn note(&mut self, func: &Function, graph: &Graph, target: Target) {
+        self.computed.clear();
+        for_each_unextended(func, graph, target, |operand, value| {
+            let is_result = opcode_of(func, value).is_some_and(Opcode::is_call);
+            self.computed.push((operand, value, is_result));
+        });
+    }
+
+    /// The calls that are handed a wider value as it stands. A copy of one would lose those bits.
+    pub fn calls_with_wide_values(&self, func: &Function) -> impl Iterator<Item = Inst> {
+        let is_cut = |value| {
+            func.dfg.value_type(value).bits() < 32
+                && opcode_of(func, value) == Some(Opcode::Ireduce)
+        };
+        (self.computed.iter())
+            .filter_map(move |&((inst, _), value, _)| is_cut(value).then_some(inst))
+    }
+
+    pub fn extend(&self, func: &mut Function, graph: &Graph, target: Target) {
+        let mut changed = SmallVec::<[Operand; 8]>::new();
+        for_each_unextended(func, graph, target, |operand, value| {
+            let found = self.computed.binary_search_by_key(&operand, |it| it.0);
+            let is_as_it_was = found.is_ok_and(|index| match self.computed[index] {
+                // The result of a callee that was inlined may have come from a load.
+                (_, old, true) => old == value,
+                (_, old, false) => resolved(&func.dfg, old) == value,
+            });
+            changed.extend((!is_as_it_was).then_some(operand));
+        });
+        for (inst, index) in changed {
+            let value = func.dfg.inst_args(inst)[index];
+            let (ty, mut pos) = (func.dfg.value_type(value), before(func, inst));
+            let wide = match target.backend {
+                Backend::Riscv64 => pos.ins().sextend(types::I64, value),
+                _ => pos.ins().uextend(types::I64, value),
+            };
+            let narrow = pos.ins().ireduce(ty, wide);
+            hide_operand(func, func.dfg.value_def(narrow).unwrap_inst(), 0);
+            func.dfg.inst_args_mut(inst)[index] = narrow;
+        }
+    }
+}
+
+/// Visits, in order, the narrow arguments and results that neither the signature nor their source
+/// extends.
+fn for_each_unextended(
+    func: &Function,
+    graph: &Graph,
+    target: Target,
+    mut visit: impl FnMut(Operand, Value),
+) {
+    let widest = match target.backend {
+        Backend::X64 | Backend::Aarch64 | Backend::Riscv64 => types::I32,
+        Backend::S390x | Backend::Pulley => types::I16,
+    };
+    let is_narrow = |param: &AbiParam| {
+        param.extension == ArgumentExtension::None
+            && [types::I8, types::I16, widest].contains(&param.value_type)
+    };
+    let dfg = &func.dfg;
+    let params = dfg.signatures.values().flat_map(|it| &it.params);
+    if !params.chain(&func.signature.returns).any(is_narrow) {
+        return;
+    }
+    for inst in (0..dfg.num_insts()).map(Inst::new) {
+        use InstructionData::{Call, CallIndirect, MultiAry, TryCall, TryCallIndirect};
+        let params = match dfg.insts[inst] {
+            MultiAry { .. } => &func.signature.returns,
+            Call { .. } | CallIndirect { .. } | TryCall { .. } | TryCallIndirect { .. }
+                if let Some(signature) = dfg.call_signature(inst) =>
+            {
+                &dfg.signatures[signature].params
+            }
+            _ => continue,
+        };
+        let block = func.layout.inst_block(inst);
+        if block.and_then(|block| graph.node(block)).is_none() {
+            continue;
+        }
+        let args = dfg.inst_args(inst).iter().enumerate();
+        for ((index, &arg), param) in args.skip(dfg.inst_fixed_args(inst).len()).zip(params) {
+            if is_narrow(param) && !is_extended(func, graph, target, arg) {
+                visit((inst, index), resolved(dfg, arg));
+            }
+        }
+    }
+}
+
+/// Whether the register of `value` surely holds what a load of it would.
+fn is_extended(func: &Function, graph: &Graph, target: Target, value: Value) -> bool {
+    let dfg = &func.dfg;
+    // There, every instruction on 32 bits clears the rest.
+    let is_whole = dfg.value_type(value) == types::I32 && target.backend != Backend::Riscv64;
+    let mut sources: SmallVec<[Value; MOST_SOURCES]> = smallvec![resolved(dfg, value)];
+    for next in 0..MOST_SOURCES {
+        let Some(&source) = sources.get(next) else {
+            return true;
+        };
+        match (dfg.value_def(source), opcode_of(func, source)) {
+            (_, Some(Opcode::Load | Opcode::Iconst)) => {}
+            (ValueDef::Param(block, index), _) if Some(block) != func.layout.entry_block() => {
+                let edges = graph.predecessors(graph.node(block).unwrap_or_default());
+                for &edge in edges {
+                    match graph.argument(edge, index).map(|arg| resolved(dfg, arg)) {
+                        Some(arg) if sources.contains(&arg) => {}
+                        Some(arg) if sources.len() < MOST_SOURCES => sources.push(arg),
+                        _ => return false,
+                    }
+                }
+            }
+            (_, opcode) if is_whole && opcode != Some(Opcode::Ireduce) => {}
+            _ => return false,
+        }
+    }
+    false
+}
+
+fn opcode_of(func: &Function, value: Value) -> Option<Opcode> {
+    Some(func.dfg.insts[func.dfg.value_def(value).inst()?].opcode())
+}
