@@ -1,6 +1,7 @@
 //! Addresses as sums.
 
 use super::constant::literal;
+use cranelift_codegen::ir::GlobalValue;
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
 
 /// How many additions are looked through.
@@ -28,4 +29,15 @@ pub fn split_offset(dfg: &DataFlowGraph, address: Value) -> (Value, i64) {
         (base, offset) = (dfg.resolve_aliases(next), offset + step);
     }
     (base, offset)
+}
+
+/// The symbol whose address `value` is.
+pub fn symbol(dfg: &DataFlowGraph, value: Value) -> Option<GlobalValue> {
+    match dfg.insts[dfg.value_def(value).inst()?] {
+        InstructionData::UnaryGlobalValue {
+            opcode: Opcode::SymbolValue,
+            global_value,
+        } => Some(global_value),
+        _ => None,
+    }
 }

@@ -89,7 +89,7 @@ impl Promoter {
         let rewriter = Rewriter {
             pos: FuncCursor::new(cx.func),
             target,
-            options,
+            setting: cx.setting,
             graph,
             uses,
             plan,

@@ -4,6 +4,7 @@ use super::access::{Access, Cause, Kind, NO_ACCESS, SlotUse};
 use super::fact::{Fact, Role};
 use crate::analysis::graph::{Graph, Node};
 use crate::callees::Callees;
+use crate::ir::address::{split_offset, symbol};
 use crate::ir::libc::{Known, classify, is_listed};
 use crate::ir::range::{indices, widen};
 use crate::ir::target::Target;
@@ -93,6 +94,11 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
+    /// Whether `base` is the address of data that never changes.
+    pub fn is_constant(self, func: &Function, base: Value) -> bool {
+        symbol(&func.dfg, base).is_some_and(|symbol| self.callees.is_constant(func, symbol))
+    }
+
     pub fn classify(self, func: &Function, callee: FuncRef) -> Known {
         match is_listed(func, callee, self.callees, &self.options.returns_twice) {
             true => Known::ReturnsTwice,
@@ -183,10 +189,16 @@ impl Uses {
         }
     }
 
-    /// Whether `address` is in a slot that never escapes.
-    pub fn is_private(&self, func: &Function, address: Value) -> bool {
-        let slot = self.fact(func, address).slot();
-        slot.is_some_and(|slot| self.slots[slot].escape.is_none())
+    /// Whether nobody can tell how `address` is read: it is in constant data, or in a slot that never
+    /// escapes and need not stay as it is.
+    pub fn is_unwatched(&self, func: &Function, setting: Setting, address: Value) -> bool {
+        match self.fact(func, address).slot() {
+            Some(slot) => {
+                self.slots[slot].escape.is_none()
+                    && setting.options.keeps(slot, &self.slots[slot]).is_none()
+            }
+            None => setting.is_constant(func, split_offset(&func.dfg, address).0),
+        }
     }
 
     /// As `resolve_aliases` at the time of the scan, but without a call for most values.

@@ -15,6 +15,7 @@
 use crate::analysis::cache::Changed;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::table::Scanned;
+use crate::analysis::uses::table::Setting;
 use crate::ir::constant::{is_small_int, literal};
 use crate::ir::edit::before;
 use crate::ir::life::ended_slot;
@@ -47,6 +48,8 @@ enum Step {
     /// The load of the first lane.
     Load(Inst),
     Splat(Value),
+    /// Loads of memory that others may watch, which stay as they are.
+    Gather(Lanes),
     /// The instruction of the first lane, and the first of the two steps that give its operands.
     Operation(Inst, usize),
 }
@@ -128,6 +131,7 @@ pub fn join_lanes(cx: &mut Context) -> Changed {
             && let Some(recipe) = Recipe::of(
                 func,
                 input,
+                cx.setting,
                 stores.iter().map(|store| store.value).collect(),
             )
             && (has_vectors.contains(slot) || recipe.has_gain(func, stores.len()))
@@ -166,7 +170,7 @@ fn address(func: &Function, input: Scanned, load: Inst) -> Option<Number> {
 }
 
 impl Recipe {
-    fn of(func: &Function, input: Scanned, stored: Lanes) -> Option<Self> {
+    fn of(func: &Function, input: Scanned, setting: Setting, stored: Lanes) -> Option<Self> {
         let (dfg, ty) = (&func.dfg, func.dfg.value_type(stored[0]));
         let mut recipe = Self::default();
         let mut wanted = SmallVec::<[Lanes; MAX_STEPS]>::from_iter([stored]);
@@ -192,7 +196,14 @@ impl Recipe {
                         || dfg.value_type(dfg.inst_args(inst)[0]) == ty)
             };
             (has_vector_form(first.opcode(), ty) && insts.iter().all(is_alike)).then_some(())?;
-            if first.opcode() == Opcode::Load {
+            let is_watched = |&load: &Inst| {
+                !input
+                    .uses
+                    .is_unwatched(func, setting, dfg.inst_args(load)[0])
+            };
+            if first.opcode() == Opcode::Load && insts.iter().any(is_watched) {
+                recipe.steps.push(Step::Gather(lanes.clone()));
+            } else if first.opcode() == Opcode::Load {
                 are_adjacent(func, input, &insts, ty).then_some(())?;
                 recipe.steps.push(Step::Load(insts[0]));
                 recipe.loads.extend(insts);
@@ -206,7 +217,12 @@ impl Recipe {
                 }));
             }
         }
-        Some(recipe)
+        // Moving lanes in one by one pays only to keep another operand whole.
+        let gathers = recipe
+            .steps
+            .iter()
+            .any(|step| matches!(step, Step::Gather(_)));
+        (!gathers || !recipe.loads.is_empty()).then_some(recipe)
     }
 
     /// Whether there is more to it than constants or a copy, which promotion handles as well.
@@ -214,7 +230,7 @@ impl Recipe {
         match self.steps[0] {
             Step::Operation(..) => true,
             Step::Splat(value) => lanes >= 8 && literal(&func.dfg, value).is_none(),
-            Step::Load(_) => false,
+            Step::Load(_) | Step::Gather(_) => false,
         }
     }
 }
@@ -255,7 +271,6 @@ fn are_adjacent(func: &Function, input: Scanned, loads: &[Inst], lane: Type) -> 
         .zip(loads)
         .all(|(distance, &load)| {
             let flags = func.dfg.insts[load].memflags_data(&func.dfg);
-            let slot = input.uses.fact(func, func.dfg.inst_args(load)[0]).slot();
             address(func, input, load)
                 == Some(Number {
                     offset: start.offset.wrapping_add(distance),
@@ -264,10 +279,6 @@ fn are_adjacent(func: &Function, input: Scanned, loads: &[Inst], lane: Type) -> 
                 && flags.is_some_and(|flags| {
                     is_removable(flags)
                         && flags.endianness(input.target.order) == input.target.order
-                })
-                && slot.is_some_and(|slot| {
-                    input.options.keeps(slot, &input.uses.slots[slot]).is_none()
-                        && input.uses.slots[slot].escape.is_none()
                 })
         })
 }
@@ -323,6 +334,12 @@ fn rewrite(func: &mut Function, stores: &[&Access], recipe: &Recipe) {
     for (index, step) in recipe.steps.iter().enumerate().rev() {
         vectors[index] = match *step {
             Step::Splat(value) => pos.ins().splat(ty, value),
+            Step::Gather(ref lanes) => {
+                let first = pos.ins().splat(ty, lanes[0]);
+                (1..).zip(&lanes[1..]).fold(first, |all, (index, &lane)| {
+                    pos.ins().insertlane(all, lane, index)
+                })
+            }
             Step::Load(inst) => {
                 let (base, offset) = place(&pos, inst);
                 pos.ins().load(ty, plain_flags(), base, offset)

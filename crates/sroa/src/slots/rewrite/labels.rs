@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{RelSourceLoc, ValueLabel};
 impl Rewriter<'_> {
     pub(super) fn choose_labels(&mut self) {
         self.scratch.labels.clear();
-        let Some(first) = self.options.first_debug_label else {
+        let Some(first) = self.setting.options.first_debug_label else {
             return;
         };
         self.pos.func.collect_debug_info();

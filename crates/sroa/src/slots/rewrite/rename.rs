@@ -188,7 +188,7 @@ impl Rewriter<'_> {
         };
         let (flags, native) = (dfg.mem_flags[flags], self.target.order);
         // Another thread could write between the parts of a load from any other memory.
-        let is_private = self.uses.is_private(self.func(), arg);
+        let is_private = self.uses.is_unwatched(self.func(), self.setting, arg);
         if [flags.endianness(native), store.order] != [native; 2]
             || !is_private
             || !self.is_splittable(arg, flags)

@@ -2,10 +2,11 @@
 
 use super::content::{Contents, Point, Run};
 use crate::analysis::graph::Graph;
+use crate::analysis::uses::table::Setting;
 use crate::analysis::uses::table::Uses;
 use crate::ir::edit::replace_result;
 use crate::ir::target::Target;
-use crate::options::Options;
+
 use crate::report::{Report, Transform};
 use crate::slots::edges::EdgeEditor;
 use crate::slots::merges::{MergeId, Merges, Part};
@@ -47,7 +48,7 @@ pub struct Scratch {
 pub struct Rewriter<'a> {
     pub pos: FuncCursor<'a>,
     pub target: Target,
-    pub options: &'a Options,
+    pub setting: Setting<'a>,
     pub graph: &'a Graph,
     pub uses: &'a Uses,
     pub plan: &'a Plan,

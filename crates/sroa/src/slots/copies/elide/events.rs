@@ -7,14 +7,14 @@ use crate::analysis::uses::access::Kind;
 use crate::analysis::uses::callee::CallTarget;
 use crate::analysis::uses::fact::Fact;
 use crate::callees::PointerUse;
-use crate::ir::address::split_offset;
+use crate::ir::address::{split_offset, symbol};
 use crate::ir::libc::Known;
 use crate::ir::range::indices;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Function, GlobalValue, Inst, InstructionData, Opcode, StackSlot, Value,
+    ArgumentPurpose, Function, Inst, InstructionData, Opcode, StackSlot, Value,
     ValueDef,
 };
 use smallvec::SmallVec;
@@ -268,8 +268,7 @@ impl Events {
             {
                 let (base, offset) = split_offset(&func.dfg, address);
                 bytes = shift(&bytes, (offset, offset));
-                if symbol(func, base).is_some_and(|it| input.setting.callees.is_constant(func, it))
-                {
+                if input.setting.is_constant(func, base) {
                     self.constants.insert(base);
                 }
                 Object::Pointer(base)
@@ -473,15 +472,5 @@ pub fn is_parameter(func: &Function, value: Value) -> bool {
 
 /// Whether `base` is older than the frame, and so points into no slot.
 pub fn predates_frame(func: &Function, base: Value) -> bool {
-    is_parameter(func, base) || symbol(func, base).is_some()
-}
-
-fn symbol(func: &Function, address: Value) -> Option<GlobalValue> {
-    match func.dfg.insts[func.dfg.value_def(address).inst()?] {
-        InstructionData::UnaryGlobalValue {
-            opcode: Opcode::SymbolValue,
-            global_value,
-        } => Some(global_value),
-        _ => None,
-    }
+    is_parameter(func, base) || symbol(&func.dfg, base).is_some()
 }
