@@ -1,5 +1,6 @@
 //! The part of the schedule that needs other functions, and so is the pipeline's to supply.
 
+use crate::analysis::epochs::Epochs;
 use crate::analysis::survey::{CallSites, Profile};
 use crate::ir::constant::Constant;
 use core::ops::Range;
@@ -12,6 +13,7 @@ pub trait Inliner {
     fn inline(
         &mut self,
         func: &mut Function,
+        epochs: &mut Epochs,
         sites: &CallSites,
         may_change: &mut dyn FnMut() -> bool,
     ) -> bool;
@@ -30,5 +32,5 @@ pub trait Inliner {
 
     /// Is shown the function before the last passes and the guards, which would only hinder its
     /// callers. They get those for themselves.
-    fn remember(&mut self, func: &Function, profile: Profile);
+    fn remember(&mut self, func: &Function, epochs: &Epochs, profile: Profile);
 }

@@ -147,7 +147,8 @@ impl Manager<'_> {
             false => CallSites::of(cx.func, cx.cache, cx.setting),
         };
         sites.most_slot_bytes = self.progress.most_slot_bytes;
-        Changed::Graph.when(inliner.inline(cx.func, &sites, &mut || cx.limit.take()))
+        Changed::Graph
+            .when(inliner.inline(cx.func, &mut cx.epochs, &sites, &mut || cx.limit.take()))
     }
 
     /// Runs `pass` unless something forbids it, and tells whether it changed the function.
@@ -252,7 +253,7 @@ impl Manager<'_> {
                 .refusal
                 .is_some_and(|it| it.reason == Reason::FloatEnvironment)
                 || self.progress.notes.forbid_inlining(cx);
-            inliner.remember(cx.func, profile);
+            inliner.remember(cx.func, &cx.epochs, profile);
         }
     }
 

@@ -248,7 +248,7 @@ fn refuse(m: &mut Manager, remark: Remark) {
         let mut sites = CallSites::of(cx.func, cx.cache, cx.setting);
         sites.returns_twice = m.progress.returns_twice();
         sites.is_rigid |= remark.reason != Reason::SlotLimit;
-        inliner.inline(cx.func, &sites, &mut || false);
+        inliner.inline(cx.func, &mut cx.epochs, &sites, &mut || false);
     }
     m.done.insert(Pass::Summarise);
     m.remember();

@@ -10,6 +10,7 @@ use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, GlobalValue, Inst, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::calls::Epochs;
 use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile, Unfinished};
 use cranelift_sroa::{Callees, Options, Report, Sroa};
 use std::ops::Range;
@@ -153,6 +154,7 @@ impl Inliner for FromLibrary<'_, '_> {
     fn inline(
         &mut self,
         func: &mut Function,
+        epochs: &mut Epochs,
         sites: &CallSites,
         may_change: &mut dyn FnMut() -> bool,
     ) -> bool {
@@ -170,7 +172,7 @@ impl Inliner for FromLibrary<'_, '_> {
         }
         let has_chosen = !chosen.is_empty();
         if has_chosen {
-            apply(func, self.isa, chosen);
+            apply(func, epochs, self.isa, chosen);
         }
         has_chosen
     }
@@ -195,7 +197,7 @@ impl Inliner for FromLibrary<'_, '_> {
         self.has_callers
     }
 
-    fn remember(&mut self, func: &Function, profile: Profile) {
+    fn remember(&mut self, func: &Function, epochs: &Epochs, profile: Profile) {
         let (calls_out, only_caller) = (self.caller.calls_out, self.only_caller.take());
         let mut entry = Entry::new(
             func,
@@ -205,8 +207,11 @@ impl Inliner for FromLibrary<'_, '_> {
             only_caller,
             self.options,
         );
-        if let (Ok(body), true) = (&mut entry.body, self.copies_body) {
-            body.func = func.clone();
+        if let Ok(body) = &mut entry.body {
+            body.epochs = epochs.clone();
+            if self.copies_body {
+                body.func = func.clone();
+            }
         }
         self.entry = Some(Box::new(entry));
     }

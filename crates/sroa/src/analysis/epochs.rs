@@ -2,8 +2,8 @@
 //!
 //! Frontends write `volatile` as plain accesses, and count on the stores and calls around them to
 //! keep them apart. The passes remove such stores and calls, so one walk first records what stood
-//! between the accesses. An access that a pass has made or copied has no record, and is merged with
-//! no other.
+//! between the accesses. The inliner takes the records along. An access that any other pass has made
+//! has none, and is merged with no other.
 
 use super::graph::{Graph, Node};
 use crate::ir::memory::{Transfer, is_exact, is_fence};
@@ -22,6 +22,8 @@ struct Record {
     epoch: Stamp,
     /// The last that Cranelift orders with it, by their alias regions. A store is its own.
     version: Stamp,
+    /// It loads one of several words in a row, which is how frontends copy a struct.
+    is_of_copy: bool,
 }
 
 /// What came last on the way to a point.
@@ -32,9 +34,11 @@ struct Latest {
     fence: Stamp,
 }
 
-#[derive(Default)]
+/// What kept the accesses of a function apart, as its frontend wrote it.
+#[derive(Clone, Default)]
 pub struct Epochs {
     records: SecondaryMap<Inst, Record>,
+    stamps: Stamp,
     at_end: SecondaryMap<Node, Latest>,
     /// The last in reverse postorder, which is no earlier than the last on any path.
     region_stores: SecondaryMap<AliasRegion, Stamp>,
@@ -42,46 +46,65 @@ pub struct Epochs {
 
 impl Epochs {
     /// Looks at `func` before any pass has.
-    pub fn compute(&mut self, func: &Function, graph: &Graph) {
+    pub(crate) fn compute(&mut self, func: &Function, graph: &Graph) {
         self.records.clear();
         self.records.resize(func.dfg.num_insts());
+        self.stamps = 0;
         self.at_end.resize(graph.len());
         self.region_stores.clear();
-        let mut stamps = 1..;
-        let mut stamp = || stamps.next().unwrap_or(Stamp::MAX);
         for node in graph.nodes() {
-            let mut latest = self.at_start(graph, node, stamp());
-            // The access just before, if that is a store.
-            let mut last_store = None;
+            let now = self.stamp();
+            let mut latest = self.at_start(graph, node, now);
+            let mut previous = None;
             for inst in insts(func, graph.block(node)) {
-                let Some(access) = Transfer::of(&func.dfg, inst) else {
-                    if is_fence(&func.dfg, inst) {
-                        let now = stamp();
-                        (latest.store, latest.fence, last_store) = (now, now, None);
-                    }
-                    continue;
-                };
-                let address = resolved(&func.dfg, access.address);
-                let (epoch, region) = (latest.store, access.flags.alias_region());
-                let place = Some((address, access.offset, region)).filter(|_| access.is_store);
-                let mut version = latest.fence;
-                if access.is_store {
-                    // Cranelift drops a store that the very next access overwrites.
-                    version = if place == last_store { epoch } else { stamp() };
-                    latest.store = version;
-                    *region.map_or(&mut latest.fence, |it| &mut self.region_stores[it]) = version;
-                } else if let Some(region) = region {
-                    version = version.max(self.region_stores[region]);
+                if let Some(mut access) = Transfer::of(&func.dfg, inst) {
+                    access.address = resolved(&func.dfg, access.address);
+                    self.record(&access, previous.as_ref(), &mut latest);
+                    previous = Some(access);
+                } else if is_fence(&func.dfg, inst) {
+                    let now = self.stamp();
+                    (latest.store, latest.fence, previous) = (now, now, None);
                 }
-                last_store = place;
-                self.records[inst] = Record {
-                    address: address.into(),
-                    epoch,
-                    version,
-                };
             }
             self.at_end[node] = latest;
         }
+    }
+
+    fn stamp(&mut self) -> Stamp {
+        self.stamps += 1;
+        self.stamps
+    }
+
+    #[inline(always)]
+    fn record(&mut self, access: &Transfer, previous: Option<&Transfer>, latest: &mut Latest) {
+        let region = access.flags.alias_region();
+        let twin = previous.filter(|it| {
+            (it.address, it.is_store, it.ty, it.flags)
+                == (access.address, access.is_store, access.ty, access.flags)
+        });
+        let distance = twin.map(|it| access.offset.wrapping_sub(it.offset) as u32);
+        let mut record = Record {
+            address: access.address.into(),
+            epoch: latest.store,
+            version: latest.fence,
+            is_of_copy: false,
+        };
+        if access.is_store {
+            // Cranelift drops a store that the very next access overwrites.
+            if distance != Some(0) {
+                latest.store = self.stamp();
+            }
+            record.version = latest.store;
+            *region.map_or(&mut latest.fence, |it| &mut self.region_stores[it]) = latest.store;
+        } else {
+            if let Some(region) = region {
+                record.version = record.version.max(self.region_stores[region]);
+            }
+            if let Some(twin) = twin.filter(|_| distance == Some(access.ty.bytes())) {
+                (record.is_of_copy, self.records[twin.inst].is_of_copy) = (true, true);
+            }
+        }
+        self.records[access.inst] = record;
     }
 
     /// Another thread may write on any trip round a loop, so nothing is carried into one.
@@ -98,8 +121,34 @@ impl Epochs {
         }
     }
 
+    /// Makes room for one copy of a callee, and gives what [`Epochs::adopt`] needs for that.
+    pub fn reserve(&mut self, callee: &Self) -> u32 {
+        let base = self.stamps;
+        self.stamps = base.saturating_add(callee.stamps);
+        base
+    }
+
+    /// Gives `copy` the record of the callee's `access`.
+    #[inline]
+    pub fn adopt(&mut self, callee: &Self, base: u32, access: Inst, copy: Inst) {
+        let mut record = callee.records[access];
+        if record != Record::default() && self.stamps < Stamp::MAX {
+            (record.epoch, record.version) = (base + record.epoch, base + record.version);
+            self.records[copy] = record;
+        }
+    }
+
+    /// Whether `load` is part of a copy of several words. Nobody can count on the width of those.
+    pub(crate) fn is_of_copy(&self, load: Inst) -> bool {
+        self.records[load].is_of_copy
+    }
+
+    pub(crate) fn note_copy(&mut self, load: Inst) {
+        self.records[load].is_of_copy = true;
+    }
+
     /// Whether `access` is one of the input.
-    pub fn has_record(&self, access: Inst) -> bool {
+    pub(crate) fn has_record(&self, access: Inst) -> bool {
         self.records[access].address.is_some()
     }
 
@@ -107,11 +156,12 @@ impl Epochs {
     ///
     /// It may if Cranelift merges the two in the input, or if `earlier` is a load and no store or
     /// call stood between them. A store that may trap, and an exact access, get only the former.
-    pub fn may_merge(&self, earlier: &Transfer, later: &Transfer) -> bool {
+    pub(crate) fn may_merge(&self, earlier: &Transfer, later: &Transfer) -> bool {
         let (first, second) = (self.records[earlier.inst], self.records[later.inst]);
         let is_ordinary =
             |it: &Transfer| !is_exact(it.flags) && (!it.is_store || it.flags.notrap());
         self.has_record(earlier.inst)
+            && self.has_record(later.inst)
             && ((first.address, first.version) == (second.address, second.version)
                 || first.epoch == second.epoch
                     && !earlier.is_store

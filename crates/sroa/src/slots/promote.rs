@@ -95,6 +95,7 @@ impl Promoter {
             plan,
             merges,
             edges: cx.edges,
+            epochs: &mut cx.epochs,
             scratch: &mut self.rewrite,
             report: &mut cx.report,
         };

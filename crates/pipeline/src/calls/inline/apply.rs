@@ -16,6 +16,7 @@ use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::*;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_sroa::calls::Epochs;
 use cranelift_sroa::calls::{copies_struct_arguments, insts, number_constants_densely};
 use cranelift_sroa::end_life;
 use smallvec::SmallVec;
@@ -26,7 +27,12 @@ const MAX_MARKED_EDGES: usize = 4;
 type Values = SmallVec<[Value; 8]>;
 
 /// Replaces each call with its body.
-pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Body)>) {
+pub fn apply(
+    func: &mut Function,
+    epochs: &mut Epochs,
+    isa: &dyn TargetIsa,
+    mut calls: Vec<(Inst, &Body)>,
+) {
     // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
     // of that. Only regions make many kinds.
     let (mut flags_left, mut counted) = (u32::from(u16::MAX) / 4, FxHashSet::default());
@@ -67,6 +73,8 @@ pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Bo
             let splice = Splice {
                 srcloc: func.srcloc(inst),
                 copier: Copier::new(&body.func, func, &mut maps),
+                first_epoch: epochs.reserve(&body.epochs),
+                epochs,
                 isa,
                 body,
                 call: inst,
@@ -81,6 +89,8 @@ pub fn apply(func: &mut Function, isa: &dyn TargetIsa, mut calls: Vec<(Inst, &Bo
 /// One body on its way into the caller.
 struct Splice<'a> {
     copier: Copier<'a>,
+    epochs: &'a mut Epochs,
+    first_epoch: u32,
     isa: &'a dyn TargetIsa,
     body: &'a Body,
     /// It is no longer in the layout.
@@ -213,6 +223,7 @@ impl Splice<'_> {
         let func = &mut *self.copier.func;
         let copy = func.dfg.make_inst(data);
         func.layout.append_inst(copy, self.block);
+        (self.epochs).adopt(&self.body.epochs, self.first_epoch, inst, copy);
         self.locate(copy, source.srcloc(inst));
         if data.opcode().is_safepoint() {
             for entry in source.dfg.user_stack_map_entries(inst).unwrap_or_default() {

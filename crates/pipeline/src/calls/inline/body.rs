@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{
     InstructionData, Opcode, StackSlotData,
 };
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_sroa::calls::Epochs;
 use cranelift_sroa::calls::Profile;
 use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit, insts};
 use cranelift_sroa::{InlineHint, Options};
@@ -20,6 +21,7 @@ pub const STRUCT_ALIGN_SHIFT: u8 = 4;
 
 pub struct Body {
     pub func: Function,
+    pub epochs: Epochs,
     /// Those that can be reached, in reverse postorder.
     pub blocks: Vec<Block>,
     /// See [`Profile::outliving`].
@@ -112,6 +114,7 @@ impl Body {
             });
         Some(Self {
             func: Function::new(),
+            epochs: Epochs::default(),
             has_regions,
             blocks,
             outliving: std::mem::take(&mut profile.outliving),

@@ -86,6 +86,8 @@ impl Rewriter<'_> {
             let (base, offset) = this.operands(address);
             this.pos.ins().load(ty, flags, base, offset)
         });
+        self.epochs
+            .note_copy(self.pos.func.dfg.value_def(value).unwrap_inst());
         self.scratch.contents.reads[read]
             .loads
             .push((offset, ty, value));

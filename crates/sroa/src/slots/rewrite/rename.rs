@@ -187,10 +187,11 @@ impl Rewriter<'_> {
             return None;
         };
         let (flags, native) = (dfg.mem_flags[flags], self.target.order);
-        // Another thread could write between the parts of a load from any other memory.
-        let is_private = self.uses.is_unwatched(self.func(), self.setting, arg);
+        // Another thread could write between the parts of a word that is read by itself.
+        let may_tear =
+            self.epochs.is_of_copy(load) || self.uses.is_unwatched(self.func(), self.setting, arg);
         if [flags.endianness(native), store.order] != [native; 2]
-            || !is_private
+            || !may_tear
             || !self.is_splittable(arg, flags)
         {
             return None;

@@ -1,6 +1,7 @@
 //! The state of a rewrite, and its cursor.
 
 use super::content::{Contents, Point, Run};
+use crate::analysis::epochs::Epochs;
 use crate::analysis::graph::Graph;
 use crate::analysis::uses::table::Setting;
 use crate::analysis::uses::table::Uses;
@@ -54,6 +55,7 @@ pub struct Rewriter<'a> {
     pub plan: &'a Plan,
     pub merges: &'a Merges,
     pub edges: &'a mut EdgeEditor,
+    pub epochs: &'a mut Epochs,
     pub scratch: &'a mut Scratch,
     pub report: &'a mut Report,
 }

@@ -14,8 +14,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Function, Inst, InstructionData, Opcode, StackSlot, Value,
-    ValueDef,
+    ArgumentPurpose, Function, Inst, InstructionData, Opcode, StackSlot, Value, ValueDef,
 };
 use smallvec::SmallVec;
 

@@ -10,6 +10,7 @@ use super::state::{ALL, Mask, Segments, Side, State, Step, Traffic};
 use crate::analysis::budget::Budget;
 use crate::analysis::components::Components;
 use crate::analysis::dominators::Dominators;
+use crate::analysis::epochs::Epochs;
 use crate::analysis::graph::{Graph, Node};
 use crate::analysis::termination::endless_loops;
 use crate::analysis::touches::Action;
@@ -46,6 +47,7 @@ pub struct Input<'a> {
     pub dominators: &'a Dominators,
     pub uses: &'a Uses,
     pub events: &'a Events,
+    pub epochs: &'a Epochs,
 }
 
 /// A write that moves bytes of one of the two objects to their place in the other.
@@ -55,6 +57,8 @@ struct Link {
     bytes: Mask,
     /// Its bit of [`State::outdated`]. A call needs none.
     bit: u64,
+    /// It is a call, or one of several words in a row, so nobody can count on its accesses.
+    is_copy: bool,
     /// On some path it has work to do.
     is_needed: bool,
 }
@@ -81,6 +85,8 @@ pub struct Overlay {
     links: Vec<Link>,
     /// The read that feeds each link that has a bit, and that bit.
     feeds: Vec<(u32, u64)>,
+    /// The reads that feed the links which are copies. Sorted.
+    copied_reads: Vec<u32>,
     entries: SecondaryMap<Node, Entry>,
     queue: BinaryHeap<Reverse<Node>>,
     run: u32,
@@ -134,7 +140,7 @@ impl Overlay {
     pub fn check(&mut self, input: Input, pair: Pair, budget: &mut Budget) -> Result<(), Refusal> {
         let spend = |budget: &mut Budget, steps| budget.spend(steps).ok_or(CopyReason::OverBudget);
         spend(budget, input.events.slots[pair.guest].events.len())?;
-        self.find_links(input.events, pair);
+        self.find_links(input, pair);
         let run = self.prepare(input, pair, budget)?;
         self.run += 1;
         self.queue.clear();
@@ -162,7 +168,7 @@ impl Overlay {
         }
     }
 
-    fn find_links(&mut self, events: &Events, pair: Pair) {
+    fn find_links(&mut self, Input { events, epochs, .. }: Input, pair: Pair) {
         let (guest, tenants) = (Object::Slot(pair.guest), &events.slots[pair.guest]);
         // The guest's side of a link.
         let linked = |write: &Event| {
@@ -205,10 +211,15 @@ impl Overlay {
                     write,
                     bytes: self.segments.masks(bytes).0,
                     bit,
+                    is_copy: is_call || epochs.is_of_copy(events.all[event.source as usize].inst),
                     is_needed: false,
                 });
             }
         }
+        self.copied_reads.clear();
+        let copies = self.links.iter().filter(|link| link.is_copy);
+        (self.copied_reads).extend(copies.map(|link| events.all[link.write as usize].source));
+        self.copied_reads.sort_unstable();
     }
 
     fn prepare<'a>(
@@ -452,9 +463,8 @@ impl Overlay {
                         .links
                         .binary_search_by_key(&(index as u32), |it| it.write)
                 {
-                    let bit = self.links[link].bit;
-                    // Somebody may count the stores, but not what a call of `memcpy` does.
-                    if state.outdated & bit == 0 && !(is_watched && bit != 0) {
+                    let Link { bit, is_copy, .. } = self.links[link];
+                    if state.outdated & bit == 0 && (is_copy || !is_watched) {
                         traffic.copied = (around, inside);
                         return Ok(());
                     }
@@ -474,12 +484,8 @@ impl Overlay {
             }
             _ => traffic.written |= around,
         }
-        let feeds_call = || {
-            self.links
-                .binary_search_by_key(&(index as u32 + 1), |it| it.write)
-                .is_ok_and(|link| self.links[link].bit == 0)
-        };
-        if is_watched && !matches!(event.action, Action::Escape | Action::End) && !feeds_call() {
+        let feeds_copy = || self.copied_reads.binary_search(&(index as u32)).is_ok();
+        if is_watched && !matches!(event.action, Action::Escape | Action::End) && !feeds_copy() {
             traffic.order(if is_guest { ALL } else { state.mutable });
         }
         Ok(())
