@@ -217,12 +217,12 @@ impl Recipe {
                 }));
             }
         }
-        // Moving lanes in one by one pays only to keep another operand whole.
+        // Moving lanes in one by one pays only to keep another operand of many lanes whole.
         let gathers = recipe
             .steps
             .iter()
             .any(|step| matches!(step, Step::Gather(_)));
-        (!gathers || !recipe.loads.is_empty()).then_some(recipe)
+        (!gathers || !recipe.loads.is_empty() && ty.bytes() <= 2).then_some(recipe)
     }
 
     /// Whether there is more to it than constants or a copy, which promotion handles as well.
