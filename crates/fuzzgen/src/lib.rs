@@ -40,6 +40,7 @@ mod shrink;
 mod target;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
 pub use campaign::{Tally, check_seeds, reproduce};
 pub use case::Unit;

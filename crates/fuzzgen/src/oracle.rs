@@ -10,12 +10,14 @@ use crate::model::Expected;
 use crate::never_worse;
 use crate::runtime::{DELIBERATE_TRAP, outside};
 use crate::target::{Execution, Target};
+use crate::traffic::Optimized;
 use anyhow::{Result, bail};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, InstBuilder};
 use cranelift_codegen::verify_function;
 use cranelift_sroa::Callees;
+use cranelift_sroa::Transform;
 use cranelift_sroa_check::Checker;
 use cranelift_sroa_check::reduce::instructions;
 use cranelift_sroa_filetests::{Emulator, Executable, Program, Results, catch_panic, compile};
@@ -95,6 +97,11 @@ fn rewrite<'a>(
     tally.record(&case.functions, &outcomes);
     inspect(case, &first, target)?;
     compare(case, &first, target)?;
+    // A copy that is made in place changes the accesses, as it may.
+    let moves_out = |outcome: &Outcome| outcome.report.stats.count(Transform::ForwardSource) > 0;
+    if case.optimize && !outcomes.iter().any(moves_out) {
+        compare_traffic(case, &first, target)?;
+    }
 
     let in_second_run = |finding: Finding| {
         finding
@@ -172,6 +179,18 @@ fn compare(case: &Case, output: &[Function], target: &Target) -> Verdict {
     let report = Checker::new(&before, &after, target.isa(false), &options).check(0);
     let difference = report.differences.first();
     difference.map_or(Ok(()), |found| Err(Symptom::Difference.with(found)))
+}
+
+fn compare_traffic(case: &Case, output: &[Function], target: &Target) -> Verdict {
+    let stock =
+        Optimized::new(&link(case, &case.functions, target), target).map_err(Finding::in_stock)?;
+    let ours = Optimized::new(&link(case, output, target), target)?;
+    case.inputs.iter().try_for_each(|input| {
+        match [&stock, &ours].map(|it| it.run(target, outside::SIZE, input)) {
+            [Some(stock), Some(ours)] => ours.keeps(&stock),
+            _ => Ok(()),
+        }
+    })
 }
 
 pub(crate) fn verify(functions: &[Function], target: &Target) -> Verdict {

@@ -1,13 +1,15 @@
 //! Makes the program of a seed, and holds the passes' output against stock Cranelift's.
 
-use super::text::{Demand, POLLED, Text, Value};
+use super::text::BUFFER;
+use super::text::{Demand, Text, Value};
 use super::{algebra, calls, memory};
+use super::{provenance, volatile};
 use crate::finding::{Finding, Symptom};
 use crate::never_worse::compiled;
 use crate::portability::{Versions, compare_filetests, versions};
 use crate::target::Target;
+use crate::traffic::Optimized;
 use anyhow::Result;
-use cranelift_codegen::Context;
 use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, InstructionData, TrapCode};
 use cranelift_sroa_filetests::{ClifFile, Source};
 use fastrand::Rng;
@@ -16,7 +18,10 @@ use std::ops::Range;
 type Kind = fn(&mut Text) -> (Value, Demand);
 
 /// Seeds take these in turn, and every other seed is for the algebra, which has the most variety.
-const KINDS: [Kind; 14] = [
+const KINDS: [Kind; 17] = [
+    volatile::accesses,
+    provenance::index_as_pointer,
+    provenance::clamped_load,
     memory::vanished_fence,
     memory::polling,
     memory::device,
@@ -83,13 +88,21 @@ fn check_demand(demand: Demand, versions: &Versions, target: &Target) -> Result<
     for output in [&versions.rewritten, &versions.inlined] {
         let failure = match demand {
             Demand::Nothing => None,
-            Demand::Polls => (!polls(lowered(output)?))
-                .then(|| Symptom::LostAccess.with("no loop reads the flag")),
             Demand::SameTraffic => {
                 let stock = traffic(&lowered(&versions.stock).map_err(Finding::in_stock)?);
                 let ours = traffic(&lowered(output)?);
                 (ours != stock)
                     .then(|| Symptom::LostAccess.with(format!("{ours:?} and not {stock:?}")))
+            }
+            Demand::SameAccesses => {
+                let stock = Optimized::new(&versions.stock, target).map_err(Finding::in_stock)?;
+                let ours = Optimized::new(output, target)?;
+                [0, 1, 6].into_iter().find_map(|input| {
+                    let [stock, ours] = [&stock, &ours]
+                        .map(|it| it.run(target, BUFFER, &[input]).map(|run| run.all));
+                    (stock.is_none() || ours != stock)
+                        .then(|| Symptom::LostAccess.with(format!("{ours:?} and not {stock:?}")))
+                })
             }
             Demand::Promoted => (output[0]
                 .sized_stack_slots
@@ -102,28 +115,6 @@ fn check_demand(demand: Demand, versions: &Versions, target: &Target) -> Result<
         failure.map_or(Ok(()), Err)?;
     }
     Ok(())
-}
-
-/// Whether a loop loads the flag, or calls the function that does.
-fn polls(func: Function) -> bool {
-    let mut ctx = Context::for_function(func);
-    ctx.flowgraph();
-    ctx.compute_loop_analysis();
-    let Context {
-        func,
-        loop_analysis,
-        ..
-    } = &ctx;
-    let in_loops = func
-        .layout
-        .blocks()
-        .filter(|&block| loop_analysis.innermost_loop(block).is_some());
-    in_loops
-        .flat_map(|block| func.layout.block_insts(block))
-        .any(|inst| match func.dfg.insts[inst] {
-            InstructionData::Load { offset, .. } => i32::from(offset) == POLLED,
-            data => data.opcode().is_call(),
-        })
 }
 
 /// The accesses with a user trap code and the stores with any, in order.

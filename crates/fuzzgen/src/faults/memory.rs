@@ -1,7 +1,10 @@
 //! Accesses that are right only while something stands between them, or while they stay in place.
 
-use super::text::{Demand, POLLED, Text, Value};
+use super::text::{Demand, Text, Value};
 use cranelift_codegen::ir::types::*;
+
+/// The offset of what a loop waits for.
+const POLLED: u32 = 0x128;
 
 /// Loads and stores of two words, with either region or none, some in a branch or a loop.
 pub(super) fn vanished_fence(text: &mut Text) -> (Value, Demand) {
@@ -59,7 +62,7 @@ pub(super) fn vanished_fence(text: &mut Text) -> (Value, Demand) {
     (text.load(I64, hash, 0), Demand::Nothing)
 }
 
-fn count_down(text: &mut Text, counter: Value) -> Value {
+pub(super) fn count_down(text: &mut Text, counter: Value) -> Value {
     let (old, one) = (text.load(I64, counter, 0), text.int(I64, 1));
     let left = text.def(I64, format_args!("isub {old}, {one}"));
     text.store(left, counter, 0);
@@ -74,14 +77,14 @@ pub(super) fn polling(text: &mut Text) -> (Value, Demand) {
     let (set, zero, limit) = (text.int(ty, 1), text.int(ty, 0), text.int(I64, 5));
     text.store(limit, counter, 0);
     text.store(zero, seen, 0);
-    text.store(set, buffer, POLLED as u32);
+    text.store(set, buffer, POLLED);
     let [header, middle, latch, after] = [(); 4].map(|()| text.block());
     text.line(format_args!("jump {header}"));
 
     text.start(&header);
     let flag = match text.rng.bool() {
         true => {
-            let flag = text.load(ty, buffer, POLLED as u32);
+            let flag = text.load(ty, buffer, POLLED);
             text.disguise(flag)
         }
         false => {
@@ -129,7 +132,7 @@ pub(super) fn polling(text: &mut Text) -> (Value, Demand) {
     };
     text.line(format_args!("brif {goes_on}, {header}, {after}"));
     text.start(&after);
-    (text.load(I64, counter, 0), Demand::Polls)
+    (text.load(I64, counter, 0), Demand::SameAccesses)
 }
 
 /// Accesses to the registers of a device, which may be a slot.

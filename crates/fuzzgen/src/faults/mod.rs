@@ -7,6 +7,8 @@ mod algebra;
 mod calls;
 mod check;
 mod memory;
+mod provenance;
 mod text;
+mod volatile;
 
 pub(crate) use check::{check_seeds, reproduce};

@@ -9,17 +9,14 @@ use std::fmt::{self, Display, Write};
 /// The bytes that `%body` is given.
 pub(super) const BUFFER: u32 = 640;
 
-/// The offset of what a loop waits for. No other access has it.
-pub(super) const POLLED: i32 = 0x128;
-
 /// What must hold of a program besides its results.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Demand {
     Nothing,
-    /// A loop of `%body` loads from [`POLLED`].
-    Polls,
     /// `%body` makes the accesses that somebody may watch as it does on stock Cranelift.
     SameTraffic,
+    /// A run of `%body` makes just the accesses to its buffer that it does on stock Cranelift.
+    SameAccesses,
     /// `%body` has no slot left.
     Promoted,
     /// It names symbols that nobody defines, which are not its functions. It cannot run.
@@ -121,6 +118,14 @@ impl<'a> Text<'a> {
         name
     }
 
+    /// What [`Text::declare`] was given for `name`.
+    pub fn declaration(&self, name: &str) -> &str {
+        let mut lines = self.declarations.lines();
+        let found =
+            lines.find_map(|line| line.trim_start().strip_prefix(name)?.strip_prefix(" = "));
+        found.expect("it is declared")
+    }
+
     /// Defines a small function, and gives its reference.
     pub fn callee(&mut self, params: &[Type], result: Type, body: &str) -> String {
         let name = format!("%callee{}", self.number());
@@ -154,6 +159,16 @@ impl<'a> Text<'a> {
     pub fn offset(&mut self, address: Value, offset: u32) -> Value {
         let offset = self.int(self.pointer, offset);
         self.def(self.pointer, format_args!("iadd {address}, {offset}"))
+    }
+
+    /// The bits of the input under `mask`, as wide as a pointer.
+    pub fn index(&mut self, mask: i64) -> Value {
+        let (pointer, mut index) = (self.pointer, self.input);
+        if pointer != index.ty {
+            index = self.def(pointer, format_args!("ireduce.{pointer} {index}"));
+        }
+        let mask = self.int(pointer, mask);
+        self.def(pointer, format_args!("band {index}, {mask}"))
     }
 
     pub fn copy(&mut self, to: Value, from: Value, len: u32) {
