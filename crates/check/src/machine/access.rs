@@ -132,15 +132,18 @@ impl Machine<'_> {
         Ok(access)
     }
 
-    /// Between two fences, Cranelift takes accesses in different alias regions for unrelated.
+    /// Between two fences, Cranelift takes accesses in different alias regions for unrelated. That shows
+    /// once a byte is accessed in its first region again.
     fn claim(&mut self, access: &Access) -> Result<(), Fault> {
         let Some(region) = access.region else {
             return Ok(());
         };
         for byte in (access.address..).take(access.len) {
-            let (first, is_written) = self.regions.entry(byte).or_insert((region, false));
+            let claim = self.regions.entry(byte).or_insert((region, false, false));
+            let (first, is_written, is_mixed) = claim;
             *is_written |= access.is_write;
-            if *first != region && *is_written {
+            *is_mixed |= *first != region && *is_written;
+            if *first == region && *is_mixed {
                 return Err(Fault::MixedRegions);
             }
         }

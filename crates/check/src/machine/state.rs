@@ -43,8 +43,8 @@ pub struct Machine<'a> {
     /// The `readonly` loads of all frames, with their addresses and lengths.
     pub(super) readonly: Vec<(Site, u64, u32)>,
     /// The alias region of each byte that was accessed since the last call or sequence point, and
-    /// whether it was written.
-    pub(super) regions: FxHashMap<u64, (u32, bool)>,
+    /// whether it was written, and accessed in another region besides.
+    pub(super) regions: FxHashMap<u64, (u32, bool, bool)>,
     pub(super) tags: Option<&'a [u32]>,
     pub(super) pinned: Val,
     /// Decides what never-written bytes read as, if they are not tracked.

@@ -24,8 +24,11 @@ pub(super) fn index_as_pointer(text: &mut Text) -> (Value, Demand) {
             "v5 = load.{pointer} notrap v0\n    brif v2, block1(v5), block2\nblock2:\n    v6 = load.{pointer} notrap v0+8\n    jump block1(v6)\nblock1(v3: {pointer}):"
         ),
     };
+    let work = String::from_iter(
+        (10..70).map(|n| format!("\n    v{} = {} v{n}, v2", n + 1, ["bxor", "imul"][n % 2])),
+    );
     let put = text.callee(&[pointer, pointer, I64], I64, &format!(
-        "{source}\n    v4 = iadd {sum}\n    v7 = iconst.i8 -1\n    store notrap v7, v4\n    v8 = get_stack_pointer.{pointer}\n    return v2"));
+        "{source}\n    v4 = iadd {sum}\n    v10 = ineg v2{work}\n    istore8 notrap v70, v4\n    return v2"));
     // The index reaches the function with the slots as a parameter, and so is older than its frame.
     let (array, snapshot) = text.pick(&[("ss0", "ss1"), ("ss1", "ss0")]);
     let name = "%snapshot";
@@ -38,13 +41,17 @@ function {name}{signature} {{
     ss2 = explicit_slot 16, align = 8
     fn0 = %Memcpy({pointer}, {pointer}, {pointer}) -> {pointer}
     fn1 = {put}
+    fn2 = %Memset({pointer}, i32, {pointer}) -> {pointer}
 
 block0(v0: {pointer}, v1: {pointer}, v2: i64, v12: {pointer}):
     v3 = stack_addr.{pointer} {array}
     v4 = stack_addr.{pointer} {snapshot}
     v5 = stack_addr.{pointer} ss2
     v6 = iconst.{pointer} {len}
-    v7 = call fn0(v3, v0, v6)
+    v13 = iconst.i32 7
+    v7 = call fn2(v3, v13, v6)
+    v14 = iadd v3, v1
+    istore8 notrap v2, v14
     store notrap v3, v5
     store notrap v3, v5+8
     v8 = call fn0(v4, v3, v6)

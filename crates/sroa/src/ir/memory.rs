@@ -165,3 +165,24 @@ impl Transfer {
             && dfg.insts[self.inst].opcode() == Opcode::Load
     }
 }
+
+/// Makes the flags of `inst`, if it has any, say no more than `weaken` leaves of them.
+pub fn weaken_flags(
+    dfg: &mut DataFlowGraph,
+    inst: Inst,
+    weaken: impl FnOnce(MemFlagsData) -> MemFlagsData,
+) {
+    if let Some(flags) = dfg.insts[inst].memflags_mut() {
+        // A function that is short of flags is left alone.
+        *flags = dfg
+            .mem_flags
+            .insert_unchecked(weaken(dfg.mem_flags[*flags]));
+    }
+}
+
+/// The flags of an access that is sent to other bytes, which are there whenever it runs.
+pub fn relocated(flags: MemFlagsData) -> MemFlagsData {
+    without_promises(flags)
+        .with_alias_region(None)
+        .with_notrap()
+}

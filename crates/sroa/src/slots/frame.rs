@@ -19,6 +19,7 @@ use crate::analysis::budget::Budget;
 use crate::analysis::cache::Changed;
 use crate::analysis::conflicts::Conflicts;
 use crate::analysis::uses::table::{Scanned, Uses};
+use crate::ir::memory::weaken_flags;
 use crate::report::{Stats, Transform};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -76,6 +77,12 @@ impl Frame {
         if !has_shrunk && !has_packed {
             return Changed::Nothing;
         }
+        // An alias region no longer tells the bytes of one slot from those of another.
+        if has_packed && func.dfg.alias_regions.len() > 0 {
+            for access in input.uses.accesses.iter().filter(|it| it.slot.is_some()) {
+                weaken_flags(&mut func.dfg, access.inst, |it| it.with_alias_region(None));
+            }
+        }
         // The end of one guest's life is not the end of its host's.
         remove_marks(func, cx.edges, input);
         self.retarget(func, input.uses);
@@ -85,7 +92,7 @@ impl Frame {
     /// Cuts off the bytes that nothing touches, and lists the slots that may move.
     fn shrink(&mut self, func: &mut Function, input: Scanned, stats: &mut Stats) -> bool {
         let word = input.target.pointer.bytes();
-        let mut has_shrunk = false;
+        let (has_regions, mut has_shrunk) = (func.dfg.alias_regions.len() > 0, false);
         self.slots.clear();
         for (slot, data) in &mut func.sized_stack_slots {
             let slot_use = &input.uses.slots[slot];
@@ -101,7 +108,11 @@ impl Frame {
                 has_shrunk = true;
                 self.moves[slot].delta = -i64::from(trimmed);
             }
-            if data.size > 0 && !slot_use.has_promises {
+            // Accesses through an address that is out would keep their alias regions.
+            if data.size > 0
+                && !slot_use.has_promises
+                && !(has_regions && slot_use.escape.is_some())
+            {
                 self.slots.push(slot);
             }
         }

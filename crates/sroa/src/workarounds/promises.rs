@@ -12,6 +12,7 @@
 //! A load that promises less is always right.
 
 use crate::analysis::graph::Graph;
+use crate::ir::memory::weaken_flags;
 use crate::ir::memory::{Transfer, all_flags, has_effects, without_promises};
 use crate::ir::walk::{insts, resolved};
 use crate::version::with_flag;
@@ -38,15 +39,11 @@ impl Promises {
 
     pub fn prove_or_drop(&mut self, func: &mut Function, graph: &Graph) {
         for (load, number) in self.movable_loads(func, graph) {
-            let dfg = &mut func.stencil.dfg;
-            if (number.is_none() || self.in_input.binary_search(&(load, number)).is_err())
-                && let Some(flags) = dfg.insts[load].memflags_mut()
-            {
-                let mut kept = without_promises(dfg.mem_flags[*flags]);
-                if dfg.mem_flags[*flags].readonly() {
-                    kept = with_flag(kept, "readonly");
-                }
-                *flags = dfg.mem_flags.insert_unchecked(kept);
+            if number.is_none() || self.in_input.binary_search(&(load, number)).is_err() {
+                weaken_flags(&mut func.dfg, load, |flags| match flags.readonly() {
+                    true => with_flag(without_promises(flags), "readonly"),
+                    false => without_promises(flags),
+                });
             }
         }
     }

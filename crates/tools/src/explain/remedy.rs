@@ -36,6 +36,11 @@ pub fn of(reason: Reason, inlines: bool) -> &'static str {
             "move the call into a small function of its own; if it is an indirect one that cannot \
              be `setjmp`, pass `--indirect-calls-return-once`"
         }
+        FloatEnvironment => {
+            "move the code that does not depend on the environment into a function of its own"
+        }
+        StackProbe => "set `probestack_strategy=inline`, which needs no symbol",
+        Fence => "split the function, which has very many fences and lent slots",
         UnsupportedType => "access these bytes as one type throughout",
         TooLarge => "split the slot, or raise `--max-slot-size`",
         TooManyPartitions => "split the slot, or raise `--max-partitions`",

@@ -77,7 +77,8 @@ fn admit(input: Input, scanned: Scanned, pair: Pair, copied: i64) -> Result<(), 
         .escapes
         .first()
         .map(|&index| events.all[index as usize].inst);
-    if escape.is_some() && pair.host.slot().is_none() {
+    // Accesses through an address that is out would keep their alias regions.
+    if escape.is_some() && (pair.host.slot().is_none() || func.dfg.alias_regions.len() > 0) {
         return Err(Refusal(CopyReason::Escapes, escape));
     }
     require(

@@ -6,7 +6,7 @@ use crate::analysis::uses::access::Kind;
 use crate::analysis::uses::table::{Scanned, Uses};
 use crate::ir::edit::{alias, before, plus, replace_result};
 use crate::ir::life::ended_slot;
-use crate::ir::memory::without_promises;
+use crate::ir::memory::{relocated, weaken_flags};
 use crate::slots::relocate::point_at;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -75,7 +75,7 @@ impl Moves {
             if let Object::Pointer(_) = home {
                 self.rebuild_addresses(func, input.uses, access.inst, slot);
             }
-            drop_promises(func, access.inst);
+            weaken_flags(&mut func.dfg, access.inst, relocated);
         }
         for &(inst, _) in input.uses.pure() {
             self.retarget(func, input.uses, inst);
@@ -139,14 +139,5 @@ impl Moves {
                 alias(func, result, old);
             }
         }
-    }
-}
-
-/// The new place may be less aligned, and may change. It is there whenever the access runs.
-fn drop_promises(func: &mut Function, inst: Inst) {
-    let dfg = &mut func.stencil.dfg;
-    if let Some(flags) = dfg.insts[inst].memflags_mut() {
-        let plain = without_promises(dfg.mem_flags[*flags]).with_notrap();
-        *flags = dfg.mem_flags.insert_unchecked(plain);
     }
 }

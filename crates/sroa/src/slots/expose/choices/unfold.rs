@@ -8,6 +8,7 @@ use crate::analysis::uses::table::Scanned;
 use crate::ir::constant::is_small_int;
 use crate::ir::edit::{before, copy_srcloc, replace_result};
 use crate::ir::memory::{memory_type, without_promises};
+use crate::ir::memory::{relocated, weaken_flags};
 use crate::report::{Stats, Transform};
 use crate::slots::edges::EdgeEditor;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -214,16 +215,15 @@ impl Site<'_> {
             pos.func.dfg.inst_args_mut(copy)[self.index] = address;
         }
         // What the flags promise holds only of the address that is chosen, and only then.
-        if let Some(flags) = pos.func.dfg.insts[copy].memflags_data(&pos.func.dfg) {
-            let mut plain = without_promises(flags);
+        weaken_flags(
+            &mut pos.func.dfg,
+            copy,
             if case.is_some() {
-                plain.set_notrap();
-            }
-            let plain = pos.func.dfg.mem_flags.insert_unchecked(plain);
-            if let Some(flags) = pos.func.dfg.insts[copy].memflags_mut() {
-                *flags = plain;
-            }
-        }
+                relocated
+            } else {
+                without_promises
+            },
+        );
         pos.insert_inst(copy);
         copy_srcloc(pos.func, self.inst, copy);
         copy
