@@ -9,6 +9,7 @@ use super::graph::{Graph, Node};
 use crate::ir::memory::{Transfer, is_exact, is_fence};
 use crate::ir::walk::{insts, resolved};
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::{AliasRegion, Function, Inst, Value};
 use cranelift_codegen::packed_option::PackedOption;
 
@@ -18,6 +19,7 @@ type Stamp = u32;
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Record {
     address: PackedOption<Value>,
+    ty: Type,
     /// The last store or fence before the access.
     epoch: Stamp,
     /// The last that Cranelift orders with it, by their alias regions. A store is its own.
@@ -85,6 +87,7 @@ impl Epochs {
         let distance = twin.map(|it| access.offset.wrapping_sub(it.offset) as u32);
         let mut record = Record {
             address: access.address.into(),
+            ty: access.ty,
             epoch: latest.store,
             version: latest.fence,
             is_of_copy: false,
@@ -162,7 +165,8 @@ impl Epochs {
             |it: &Transfer| !is_exact(it.flags) && (!it.is_store || it.flags.notrap());
         self.has_record(earlier.inst)
             && self.has_record(later.inst)
-            && ((first.address, first.version) == (second.address, second.version)
+            && ((first.address, first.ty, first.version)
+                == (second.address, second.ty, second.version)
                 || first.epoch == second.epoch
                     && !earlier.is_store
                     && is_ordinary(earlier)
