@@ -313,7 +313,11 @@ fn inlined_code_keeps_its_locations_or_takes_that_of_the_call() {
             @0040 return
         }";
     let (funcs, _) = batch(&[&callee, caller]);
-    assert_eq!(locations(&funcs[1]), [0x20, 0x10, 0x20, 0x10, 0x30, 0x40]);
+    // Each copy keeps its load and its store. The fences between them are no inlined code.
+    let func = &funcs[1];
+    let code = insts(func).filter(|&inst| func.dfg.insts[inst].opcode() != Opcode::SequencePoint);
+    let locations = Vec::from_iter(code.map(|inst| func.srcloc(inst).bits()));
+    assert_eq!(locations, [0x20, 0x10, 0x20, 0x30, 0x10, 0x30, 0x40]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
+mod clients;
 mod environment;
 mod fallback;
 mod inline;

@@ -291,11 +291,14 @@ fn a_jit_knows_the_exception_handlers_of_held_functions() {
 }
 
 #[test]
-fn an_object_has_no_code_for_a_dropped_function() {
+fn an_object_has_only_a_trap_for_a_dropped_function() {
     let mut module = strict(SroaModule::whole(object()));
     square(&mut module, Linkage::Local);
     let (module, done) = module.into_inner(UnwindTables::Off).unwrap();
     assert!(done[0].outcome.is_dropped);
+    let mut trap = parse(&module, "function %f() {\nblock0:\n trap user1\n}");
+    let trap = trap.compile(module.isa(), &mut Default::default()).unwrap();
+    let trap = trap.code_buffer().len() as u64;
     let bytes = module.finish().emit().unwrap();
     let file = object::File::parse(&*bytes).unwrap();
     let symbol = |name| {
@@ -303,7 +306,8 @@ fn an_object_has_no_code_for_a_dropped_function() {
             .find(|it| it.name().unwrap().ends_with(name))
             .unwrap()
     };
-    assert!(symbol("in_place").size() <= 1 && symbol("square").size() > 1);
+    assert_eq!(symbol("in_place").size(), trap);
+    assert!(symbol("square").size() > trap);
 }
 
 #[test]
