@@ -33,7 +33,7 @@ fn function(body: &str) -> Vec<Function> {
              fn2 = %memcmp(i64, i64, i64) -> i32 system_v
              fn3 = %by_value(i64 sarg(16)) system_v
              fn4 = %strlen(i64) -> i64 system_v
-             fn5 = %posix_memalign(i64, i64, i64) system_v
+             fn5 = %posix_memalign(i64, i64, i64) -> i32 system_v
              region0 = 0 \"a\"
              region1 = 1 \"b\"
          block0(v0: i64, v1: i64):
@@ -162,14 +162,14 @@ fn a_callee_of_the_c_library_only_borrows() {
         "store v1, v3+8|v6 = stack_addr.i64 ss1+8|v7 = call fn4(v6)|return v0",
     );
     differs(length, "v7 = call fn4(v3)|return v0", "from a lent pointer");
-    let allocate = "store v0, v2|store v1, v2+8|call fn5(v2, v5, v5)";
+    let allocate = "store v0, v2|store v1, v2+8|v8 = call fn5(v2, v5, v5)";
     agrees(
         &format!("{allocate}|v9 = load.i64 v2+8"),
-        "call fn5(v3, v5, v5)|return v1",
+        "v8 = call fn5(v3, v5, v5)|return v1",
     );
     differs(
         &format!("{allocate}|v9 = load.i64 v2"),
-        "call fn5(v3, v5, v5)|return v0",
+        "v8 = call fn5(v3, v5, v5)|return v0",
         "result 0",
     );
 }
@@ -288,8 +288,8 @@ fn flags_that_a_run_contradicts() {
     agrees(&far("can_move"), &near);
     differs(&far(""), &far("can_move"), "`can_move`");
     differs(
-        "store region0 v0, v2|store region1 v0, v3",
-        "store region0 v0, v2|store region1 v0, v2",
+        "store region0 v0, v2|store region1 v0, v3|store region0 v0, v2",
+        "store region0 v0, v2|store region1 v0, v2|store region0 v0, v2",
         "alias regions",
     );
 }

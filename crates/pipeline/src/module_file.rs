@@ -290,8 +290,6 @@ struct Callee {
     #[serde(skip_serializing_if = "Option::is_none")]
     params: Option<Vec<Option<Borrow>>>,
     returns_twice: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    float_environment: bool,
     leaf: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     inline: Option<Inline>,
@@ -328,7 +326,6 @@ impl From<Callee> for Promise {
                 params: params.into_iter().map(pointer_use).collect(),
             }),
             returns_twice: callee.returns_twice,
-            uses_float_environment: callee.float_environment,
             is_leaf: callee.leaf,
             inline: match callee.inline {
                 Some(Inline::Always) => InlineHint::Always,
@@ -351,7 +348,6 @@ impl From<&Promise> for Callee {
         Self {
             params: (promise.summary.as_ref()).map(|it| it.params.iter().map(borrow).collect()),
             returns_twice: promise.returns_twice,
-            float_environment: promise.uses_float_environment,
             leaf: promise.is_leaf,
             inline: match promise.inline {
                 InlineHint::Always => Some(Inline::Always),

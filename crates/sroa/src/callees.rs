@@ -56,8 +56,6 @@ pub struct Callee<'a> {
     pub summary: Option<&'a Summary>,
     /// It may return twice, as `setjmp` does, whatever its name.
     pub returns_twice: bool,
-    /// It may change or test the floating-point environment, as `fesetround` does, whatever its name.
-    pub uses_float_environment: bool,
     /// It never calls the code that is being compiled, so a call of it is no step of a recursion.
     pub is_leaf: bool,
 }

@@ -86,11 +86,14 @@ pub mod calls {
     pub use crate::inliner::Inliner;
     pub use crate::ir::constant::{Constant, fold_inst, taken_edge};
     pub use crate::ir::leaves::Leaf;
-    pub use crate::ir::libc::{exposes_returns_twice, returns_twice, uses_float_environment};
+    pub use crate::ir::libc::{
+        exposes_returns_twice, names_float_environment, returns_twice, uses_float_environment,
+    };
     pub use crate::ir::memory::without_promises;
     pub use crate::ir::names::{declared_names, full_name};
     pub use crate::ir::pool::number_constants_densely;
     pub use crate::ir::target::copies_struct_arguments;
+    pub use crate::ir::walk::float_operation;
     pub use crate::ir::walk::{insts, resolved};
     pub use crate::sroa::Unfinished;
     pub use crate::version::{has_stack_limit, stack_limit_handler};

@@ -248,11 +248,7 @@ impl Manager<'_> {
                     self.progress.returns_twice(),
                 )
             });
-            profile.stays_a_call |= self
-                .progress
-                .refusal
-                .is_some_and(|it| it.reason == Reason::FloatEnvironment)
-                || self.progress.notes.forbid_inlining(cx);
+            profile.stays_a_call |= self.progress.notes.forbid_inlining(cx);
             inliner.remember(cx.func, &cx.epochs, profile);
         }
     }

@@ -35,6 +35,9 @@ pub struct Options {
     /// No trap is turned into an exception. Without this, a callee that may trap is not inlined at a
     /// `try_call`, whose handlers would then miss it.
     pub traps_never_unwind: bool,
+    /// Some code changes or tests the floating-point environment, so functions that compute with floats
+    /// are left alone. It is found out by itself where the module names `fesetround` or its kin.
+    pub changes_float_environment: bool,
     /// The symbols, or names such as `u0:7`, of more functions that may return twice.
     pub returns_twice: Vec<String>,
     /// How many instructions an ordinary call may add by being inlined, in place of the default.
@@ -75,6 +78,7 @@ impl Default for Options {
             unaliased_sret: false,
             indirect_calls_return_once: false,
             traps_never_unwind: false,
+            changes_float_environment: false,
             returns_twice: Vec::new(),
             inline_threshold: None,
             inline_hint: InlineHint::Auto,

@@ -30,7 +30,8 @@ pub fn read_constant(
     else {
         return None;
     };
-    let data = facts.constants.get(&full_name(func, name)?)?;
+    let name = full_name(func, name)?;
+    let data = facts.constants.get(&name)?;
     (data.pointers.len() <= MAX_POINTERS).then_some(())?;
     let place = |byte: i64| usize::try_from(byte.checked_add(offset.bits())?).ok();
     let bytes = place(bytes.start)?..place(bytes.end)?;
@@ -45,7 +46,9 @@ pub fn read_constant(
         padded.get_mut(..plain.len())?.copy_from_slice(plain);
         return Some(Constant::Bytes(padded));
     };
+    // Data that was linked earlier is bound to what its symbols were then.
     if span(pointer) != bytes
+        || facts.distant.contains(&name)
         || [&facts.replaceable, &facts.distant]
             .iter()
             .any(|it| it.contains(&pointer.symbol))

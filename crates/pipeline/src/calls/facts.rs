@@ -20,7 +20,7 @@ pub struct ModuleFacts {
     /// Functions that a reference reaches for certain, even if it is not `colocated`.
     pub bound: FxHashSet<UserFuncName>,
     /// Functions and data that were linked earlier, and so may be out of a `colocated` reference's
-    /// reach. A pointer to one is not followed.
+    /// reach. A pointer to one, or in one, is not followed.
     pub distant: FxHashSet<UserFuncName>,
 }
 

@@ -95,7 +95,7 @@ pub struct Library {
     oldest_first: VecDeque<UserFuncName>,
     weight: usize,
     taken_in: u64,
-    /// The imports that have got a definition, each with `taken_in` at the last linking before that.
+    /// What has been defined since the first linking, each with `taken_in` at the last before that.
     rebound: FxHashMap<UserFuncName, u64>,
     linked: u64,
     /// A copy is compiled before it is known which imports will be defined, so each may be.
@@ -122,7 +122,7 @@ impl Library {
         self.linked = self.taken_in;
     }
 
-    /// Notes that the import `name` is to be defined.
+    /// Notes that `name` is being defined. What was linked before has found another, or none.
     pub fn rebind(&mut self, name: UserFuncName) {
         if self.linked > 0 {
             self.rebound.insert(name, self.linked);

@@ -16,8 +16,7 @@ pub struct Promise {
     pub summary: Option<Summary>,
     /// It may return twice, as `setjmp` does.
     pub returns_twice: bool,
-    /// It may change or test the floating-point environment, as `fesetround` does.
-    pub uses_float_environment: bool,
+
     /// It never calls the code that is being compiled.
     pub is_leaf: bool,
     /// Whether it is to be inlined, if its body is known.
@@ -28,7 +27,6 @@ impl Promise {
     fn add_to<'a>(&'a self, known: &mut Callee<'a>) {
         known.summary = self.summary.as_ref().or(known.summary);
         known.returns_twice |= self.returns_twice;
-        known.uses_float_environment |= self.uses_float_environment;
         known.is_leaf |= self.is_leaf;
     }
 }

@@ -70,7 +70,8 @@ impl Pipeline {
             self.definitions = Default::default();
         }
         self.definitions
-            .learn(&Vec::from_iter(funcs.iter()), callees, &self.module);
+            .learn(&Vec::from_iter(funcs.iter()), callees);
+        self.definitions.learn_pointers(&self.module);
         let may_drop =
             self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
         let needs_graph = self.inline || may_drop;

@@ -41,7 +41,7 @@ pub struct Pipeline {
     pub(crate) earlier: Option<Library>,
     /// No later batch will look at what this one leaves there.
     pub(crate) is_last_batch: bool,
-    pub(super) definitions: Definitions,
+    pub(crate) definitions: Definitions,
     pub(super) pass: Sroa,
 }
 
@@ -130,7 +130,7 @@ impl Pipeline {
         library: &mut Library,
     ) -> (Outcome, Option<Box<Entry>>) {
         let mut outcome = Outcome::default();
-        self.definitions.learn(&[func], callees, &self.module);
+        self.definitions.learn(&[func], callees);
         let mut job = self.job(func, &mut outcome);
         library.shrink_to(LIBRARY_CAPACITY);
         library.unfinished.insert(name.clone());
@@ -145,6 +145,7 @@ impl Pipeline {
         if let Some(own) = self.as_defined.get(&func.name) {
             own.restore(&mut options);
         }
+        options.changes_float_environment |= self.definitions.changes_float_environment;
         (options.pinned).extend(self.pins.get(&func.name).into_iter().flatten());
         if let Some(&hint) = self.inline_hints.get(&func.name) {
             options.inline_hint = hint;

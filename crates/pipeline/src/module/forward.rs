@@ -1,7 +1,7 @@
 //! The wrapper as a `Module`: definitions go to its mode, and the rest is noted and passed on.
 
 use super::symbols::{constant, data_name, functions_in, pointers_in};
-use super::symbols::{function_name, is_fixed, is_import};
+use super::symbols::{function_name, is_fixed};
 use super::wrapper::{Mode, SroaModule};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -16,6 +16,7 @@ use cranelift_module::{
 #[deny(clippy::missing_trait_methods)]
 impl<M: Module, When: Mode> Module for SroaModule<M, When> {
     fn define_function(&mut self, func: FuncId, ctx: &mut Context) -> ModuleResult<()> {
+        When::library(self).rebind(function_name(func));
         When::define(self, func, ctx, |inner, ctx| {
             inner.define_function(func, ctx)
         })
@@ -27,6 +28,7 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         ctx: &mut Context,
         ctrl_plane: &mut ControlPlane,
     ) -> ModuleResult<()> {
+        When::library(self).rebind(function_name(func));
         When::define(self, func, ctx, |inner, ctx| {
             inner.define_function_with_control_plane(func, ctx, ctrl_plane)
         })
@@ -42,6 +44,7 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         self.refusal(func)?;
         When::may_refer_to(self, functions_in(relocs))?;
         (self.inner).define_function_bytes(func, alignment, bytes, relocs)?;
+        When::library(self).rebind(function_name(func));
         self.known.defined.insert(func);
         self.known.referred_to.extend(functions_in(relocs));
         Ok(())
@@ -51,6 +54,7 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         let pointers = pointers_in(description);
         When::may_refer_to(self, functions_in(&pointers))?;
         self.inner.define_data(data, description)?;
+        When::library(self).rebind(data_name(data));
         self.known.referred_to.extend(functions_in(&pointers));
         let contents = constant(self.inner.declarations().get_data_decl(data), description);
         if let Some(contents) = contents {
@@ -98,11 +102,8 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         linkage: Linkage,
         signature: &Signature,
     ) -> ModuleResult<FuncId> {
-        let was_import = is_import(self.declarations(), name);
         let id = self.inner.declare_function(name, linkage, signature)?;
-        if was_import && linkage != Linkage::Import {
-            When::library(self).rebind(function_name(id));
-        }
+
         self.note_declaration(id);
         Ok(id)
     }
@@ -120,11 +121,8 @@ impl<M: Module, When: Mode> Module for SroaModule<M, When> {
         writable: bool,
         tls: bool,
     ) -> ModuleResult<DataId> {
-        let was_import = is_import(self.declarations(), name);
         let id = self.inner.declare_data(name, linkage, writable, tls)?;
-        if was_import && linkage != Linkage::Import {
-            When::library(self).rebind(data_name(id));
-        }
+
         // Declarations merge, so this one may take back what an earlier one said.
         if !is_fixed(self.declarations().get_data_decl(id)) {
             self.pipeline.module.constants.remove(&data_name(id));

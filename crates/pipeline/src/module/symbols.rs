@@ -4,11 +4,11 @@ use crate::calls::facts::{ConstantData, DataPointer};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::ir::{UserExternalName, UserFuncName};
+use cranelift_module::default_libcall_names;
 use cranelift_module::{
     DataDeclaration, DataDescription, DataId, FuncId, Init, ModuleDeclarations, ModuleReloc,
     ModuleRelocTarget,
 };
-use cranelift_module::{FuncOrDataId, Linkage, default_libcall_names};
 use std::sync::LazyLock;
 
 /// Larger data is not copied to be read at compile time.
@@ -60,17 +60,6 @@ pub fn functions_in(relocs: &[ModuleReloc]) -> impl Iterator<Item = FuncId> {
 
 pub fn pointers_in(description: &DataDescription) -> Vec<ModuleReloc> {
     description.all_relocs(Reloc::Abs8).collect()
-}
-
-/// Whether the module has `symbol` as an import.
-pub fn is_import(declarations: &ModuleDeclarations, symbol: &str) -> bool {
-    declarations.get_name(symbol).is_some_and(|id| {
-        Linkage::Import
-            == match id {
-                FuncOrDataId::Func(id) => declarations.get_function_decl(id).linkage,
-                FuncOrDataId::Data(id) => declarations.get_data_decl(id).linkage,
-            }
-    })
 }
 
 /// Whether Cranelift may call the function `symbol` of its own accord.

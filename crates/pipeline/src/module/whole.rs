@@ -6,7 +6,7 @@ use super::wrapper::{Mode, SroaModule};
 use crate::calls::declared::Declared;
 use crate::calls::declared::DeclaredCallees;
 use crate::calls::library::Library;
-use crate::calls::names::{declared_names, full_name};
+use crate::calls::names::{callee_name, declared_names, direct_callee, full_name};
 use crate::driver::compile::{Compilation, unknown_name};
 use crate::driver::function::Outcome;
 use crate::driver::own_options::OwnOptions;
@@ -15,10 +15,11 @@ use crate::version::{alignment, keeps_constants_apart};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, UserFuncName};
-use cranelift_codegen::ir::{InstBuilder, TrapCode};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, TrapCode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
 use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, ModuleResult};
+use cranelift_sroa::calls::insts;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::{io, mem, thread};
@@ -63,8 +64,10 @@ pub struct Whole {
     sealed: FxHashSet<FuncId>,
     /// Those that have no code.
     dropped: Vec<FuncId>,
-    /// Some function has had a `try_call`, so an unwinder may ask about any.
-    has_handlers: bool,
+    /// The wrapped module is to have the tables of every function, since an unwinder may ask about any.
+    needs_tables: bool,
+    /// It lacks those of some function.
+    lacks_tables: bool,
 }
 
 struct Held {
@@ -166,6 +169,12 @@ impl<M: Module> WholeModule<M> {
         mut self,
         unwind: UnwindTables,
     ) -> Result<(M, Vec<Definition>), FinalizeError> {
+        if unwind == UnwindTables::On && self.mode.lacks_tables {
+            let message = "an earlier batch has no unwind tables: call `keep_tables` before it";
+            return Err(FinalizeError::Module(ModuleError::Backend(
+                io::Error::other(message).into(),
+            )));
+        }
         self.pipeline.is_last_batch = true;
         self.compile_held(Sequel::Object(unwind))?;
         let trap =
@@ -180,6 +189,12 @@ impl<M: Module> WholeModule<M> {
     /// finished object.
     pub fn keep(&mut self, id: FuncId) {
         self.known.referred_to.insert(id);
+    }
+
+    /// Gives the wrapped module the unwind and exception tables of all that `finalize` compiles from now
+    /// on. Without it, that starts at the first batch with a `try_call`.
+    pub fn keep_tables(&mut self) {
+        self.mode.needs_tables = true;
     }
 
     /// The wrapped module, without the functions that are still held: to call
@@ -217,11 +232,12 @@ impl<M: Module> WholeModule<M> {
             self.locals(&ids, &funcs, sequel),
             !matches!(sequel, Sequel::Any),
         );
-        self.mode.has_handlers |= funcs.iter().any(|it| !it.dfg.exception_tables.is_empty());
+        self.mode.needs_tables |= funcs.iter().any(|it| !it.dfg.exception_tables.is_empty());
         let all_have_tables = match sequel {
             Sequel::Object(unwind) => unwind == UnwindTables::On,
-            _ => self.mode.has_handlers,
+            _ => self.mode.needs_tables,
         };
+        self.mode.lacks_tables |= !all_have_tables && !funcs.is_empty();
         self.pipeline.module.exports = is_closed.then(|| {
             let exports = ids
                 .iter()
@@ -232,7 +248,7 @@ impl<M: Module> WholeModule<M> {
         self.dump_facts(|id| locals.contains(&id) || self.mode.sealed.contains(&id));
         // What is remembered is forgotten below if there are locals.
         self.pipeline.is_last_batch |= !locals.is_empty();
-        let all = self.compile_in_parallel(&funcs, is_closed, all_have_tables, &want_disasm);
+        let all = self.compile_in_parallel(&funcs, sequel, all_have_tables, &want_disasm);
         (self.pipeline.module.exports, self.pipeline.is_last_batch) = (None, false);
         self.pipeline.module.bound.clear();
         // Freeing the inputs would be the longest stretch on one thread.
@@ -305,7 +321,11 @@ impl<M: Module> WholeModule<M> {
             Sequel::Object(_) => {
                 let declared = Declared(self.inner.declarations());
                 let named = funcs.iter().flat_map(|func| {
-                    let names = declared_names(func).filter_map(|name| full_name(func, name));
+                    let all = func.layout.blocks().flat_map(|block| insts(func, block));
+                    let names = all.filter_map(|inst| match func.dfg.insts[inst] {
+                        InstructionData::FuncAddr { func_ref, .. } => callee_name(func, func_ref),
+                        _ => callee_name(func, direct_callee(func, inst)?),
+                    });
                     names.filter(|name| *name != func.name)
                 });
                 let named = FxHashSet::from_iter(named.filter_map(|name| declared.func_id(&name)));
@@ -318,18 +338,22 @@ impl<M: Module> WholeModule<M> {
     fn compile_in_parallel(
         &mut self,
         funcs: &[Function],
-        is_closed: bool,
+        sequel: Sequel,
         all_have_tables: bool,
         want_disasm: &[bool],
     ) -> Vec<Compilation<Box<Compiled>, CodegenError>> {
         let (known, isa) = (&self.known, self.inner.isa());
+        let (is_closed, is_last) = (
+            !matches!(sequel, Sequel::Any),
+            matches!(sequel, Sequel::Object(_)),
+        );
         // What is defined later may take any address.
         let is_open = !is_closed && !self.pipeline.options.indirect_calls_return_once;
         let is_exposed = |id| is_open || known.referred_to.contains(&id);
-        // The imports of a batch are bound before any other definition can come.
+        // In an object, a later batch may still define what this one imports.
         let declared = DeclaredCallees {
             declarations: self.inner.declarations(),
-            is_open: false,
+            is_open: !is_last,
         };
         let mut callees = known.callees(declared, is_exposed);
         if is_open {

@@ -13,7 +13,7 @@ use crate::module_file::ModuleFile;
 use cranelift_codegen::ir::{Function, Signature, UserFuncName};
 use cranelift_codegen::{Context, FxHashSet};
 use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleResult};
-use cranelift_sroa::calls::returns_twice;
+use cranelift_sroa::calls::{returns_twice, uses_float_environment};
 use cranelift_sroa::settings::{Settings, VARIABLE};
 use cranelift_sroa::{InlineHint, Stats, Summary, text};
 use std::ops::Deref;
@@ -227,12 +227,6 @@ impl<M: Module, When> SroaModule<M, When> {
         self.promise(target).returns_twice = true;
     }
 
-    /// Says that `target` may change or test the floating-point environment, as `fesetround` does, so
-    /// that its callers are left alone.
-    pub fn declare_float_environment(&mut self, target: impl Into<CallTarget>) {
-        self.promise(target.into()).uses_float_environment = true;
-    }
-
     /// Has `func` always or never inlined. Say so before it is compiled.
     pub fn set_inline_hint(&mut self, func: FuncId, hint: InlineHint) {
         self.promise(func.into()).inline = hint;
@@ -266,6 +260,8 @@ impl<M: Module, When> SroaModule<M, When> {
             _ => replaceable.remove(&function_name(id)),
         };
         let symbol = symbol(self.inner.declarations(), id);
+        self.pipeline.definitions.changes_float_environment |=
+            uses_float_environment(symbol.as_bytes());
         if returns_twice(symbol.as_bytes()) || self.pipeline.options.returns_twice.contains(&symbol)
         {
             self.declare_returns_twice(id);

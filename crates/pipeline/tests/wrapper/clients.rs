@@ -10,7 +10,7 @@ use cranelift_jit::{
 use cranelift_module::Linkage::{self, Export, Import, Local};
 use cranelift_module::{DataDescription, FuncId, Module, ModuleResult, default_libcall_names};
 use cranelift_sroa_pipeline::sroa::Reason;
-use cranelift_sroa_pipeline::{CallDecision, CallTarget, ModuleFile, Outcome, SroaModule, name_of};
+use cranelift_sroa_pipeline::{CallDecision, ModuleFile, Outcome, SroaModule, name_of};
 use std::io;
 
 const SEVEN: &str = "
@@ -171,6 +171,31 @@ fn a_function_stays_bound_to_the_import_that_it_was_linked_to() {
 }
 
 #[test]
+fn a_function_stays_bound_to_the_host_for_what_was_only_declared() {
+    let declared: Step = |module| {
+        declare(module, "helper", Linkage::Preemptible);
+        add(module, "f", Export, &calls("u0:0"))
+    };
+    let defined: Step = |module| add(module, "helper", Linkage::Preemptible, SEVEN);
+    let g: Step = |module| add(module, "g", Export, &calls("colocated u0:1"));
+    assert_jit_gives(1, near_jit, &[declared, defined, g]);
+}
+
+#[test]
+fn a_table_stays_bound_to_the_import_that_it_was_linked_to() {
+    let table: Step = |module| {
+        let helper = declare(module, "helper", Import);
+        add_table(module, helper);
+        helper
+    };
+    let helper_and_g: Step = |module| {
+        add(module, "helper", Export, SEVEN);
+        add(module, "g", Export, CALLS_TABLE)
+    };
+    assert_jit_gives(1, near_jit, &[table, helper_and_g]);
+}
+
+#[test]
 fn one_by_one_a_caller_of_an_import_is_inlined_until_it_is_linked() {
     let mut module = one_by_one(near_jit(), true);
     call_the_host(&mut module);
@@ -265,87 +290,51 @@ fn an_unwinder_may_ask_about_a_function_with_no_handlers() {
         [bare, catches, later].map(|id| is_known(&whole, id)),
         [true; 3]
     );
+
+    let mut whole = strict(SroaModule::whole(host_jit()));
+    whole.keep_tables();
+    let bare = add(&mut whole, "bare", Export, SEVEN);
+    whole.finalize(JITModule::finalize_definitions).unwrap();
+    assert!(is_known(&whole, bare));
 }
 
-/// Keeps its argument in a slot across `call`.
-fn keeps_across(call: &str) -> String {
-    format!(
-        "function %f(i64) -> i64 {{
-            ss0 = explicit_slot 8
-            sig0 = (i64) -> i64
-            fn0 = u0:0 sig0
-            fn1 = colocated u0:1 sig0
-        block0(v0: i64):
-            v1 = stack_addr.i64 ss0
-            store v0, v1
-            v2 = iconst.i64 64
-            v3 = {call}(v0)
-            v4 = load.i64 v1
-            return v4
-        }}"
-    )
-}
-
-fn is_left_alone(outcome: &Outcome) -> bool {
-    let remark = outcome.report.slots[0].remark;
-    remark.is_some_and(|it| it.reason == Reason::FloatEnvironment) && !outcome.report.is_changed
-}
+const DIVIDES_IN_A_SLOT: &str = "
+    function %f(f64) -> f64 {
+        ss0 = explicit_slot 8
+    block0(v0: f64):
+        v1 = stack_addr.i64 ss0
+        v2 = fdiv v0, v0
+        store v2, v1
+        v3 = load.f64 v1
+        return v3
+    }";
 
 #[test]
-fn a_caller_of_what_is_declared_to_use_the_float_environment_is_left_alone() {
-    let signature = parse(&host_jit(), SEVEN).func.signature.clone();
-    for (target, call) in [
-        (FuncId::from_u32(0).into(), "call fn0"),
-        (CallTarget::Address(64), "call_indirect sig0, v2"),
-        (signature.into(), "call_indirect sig0, v0"),
-    ] {
-        for is_declared in [false, true] {
-            let mut module = one_by_one(host_jit(), true);
-            declare(&mut module, "set_mode", Import);
-            if is_declared {
-                module.declare_float_environment(target.clone());
-            }
-            add(&mut module, "f", Export, &keeps_across(call));
-            let outcome = module.last_outcome().unwrap();
-            assert_eq!(is_left_alone(outcome), is_declared, "{target:?}");
-        }
-    }
-}
-
-#[test]
-fn a_function_that_reaches_fesetround_through_an_earlier_one_is_left_alone() {
+fn floats_are_left_alone_in_a_module_that_declares_fesetround() {
+    let is_left_alone = |outcome: &Outcome| {
+        let remark = outcome.report.slots[0].remark;
+        remark.is_some_and(|it| it.reason == Reason::FloatEnvironment) && !outcome.report.is_changed
+    };
     for (import, expected) in [("fesetround", true), ("labs", false)] {
-        let earlier = |module: &mut dyn Module| {
-            declare(module, import, Import);
-            add(module, "earlier", Export, &calls("u0:0"));
-        };
-        // It does not so much as name the import.
-        let text = keeps_across("call fn1").replace("u0:0", "u0:1");
-        for inline in [false, true] {
-            let mut module = one_by_one(host_jit(), inline);
-            earlier(&mut module);
-            add(&mut module, "f", Export, &text);
-            assert_eq!(is_left_alone(module.last_outcome().unwrap()), expected);
-        }
-        for is_same_batch in [false, true] {
-            let mut module = strict(SroaModule::whole(host_jit()));
-            earlier(&mut module);
-            if !is_same_batch {
-                module.finalize(|_| Ok(())).unwrap();
-            }
-            add(&mut module, "f", Export, &text);
-            let last = module.finalize(|_| Ok(())).unwrap().pop().unwrap();
-            assert_eq!(is_left_alone(&last.outcome), expected);
-        }
+        let mut module = one_by_one(host_jit(), false);
+        declare(&mut module, import, Import);
+        add(&mut module, "f", Export, DIVIDES_IN_A_SLOT);
+        assert_eq!(is_left_alone(module.last_outcome().unwrap()), expected);
+
+        let mut module = strict(SroaModule::whole(host_jit()));
+        add(&mut module, "f", Export, DIVIDES_IN_A_SLOT);
+        declare(&mut module, import, Import);
+        let done = module.finalize(|_| Ok(())).unwrap();
+        assert_eq!(is_left_alone(&done[0].outcome), expected);
     }
 }
 
 #[test]
-fn a_module_file_keeps_bindings_distances_and_the_float_environment() {
+fn a_module_file_keeps_bindings_and_distances() {
     let text = r#"{
         "bound": ["near"],
         "distant": ["u1:2"],
-        "functions": { "set_mode": { "float_environment": true }, "near": {} }
+        "functions": {  "near": {} }
     }"#;
     let file = ModuleFile::from_json(text, 8).unwrap();
     assert_eq!(Vec::from_iter(&file.facts.bound), [&name_of("near")]);
@@ -353,8 +342,6 @@ fn a_module_file_keeps_bindings_distances_and_the_float_environment() {
         Vec::from_iter(&file.facts.distant),
         [&UserFuncName::user(1, 2)]
     );
-    let uses = |name| file.promises.functions[&name_of(name)].uses_float_environment;
-    assert_eq!(["set_mode", "near"].map(uses), [true, false]);
     assert_eq!(
         ModuleFile::from_json(&file.to_json(Clone::clone), 8),
         Ok(file)
@@ -559,6 +546,30 @@ mod objects {
         fill(&mut module);
         module.keep(FuncId::from_u32(0));
         assert_eq!(exit_code(with_constructor(finish(module))), Some(7));
+    }
+
+    #[test]
+    fn a_reference_that_no_instruction_uses_does_not_get_a_function_dropped() {
+        let fill = |module: &mut dyn Module| {
+            add_setter(module);
+            let text = calls("colocated u0:0").replace("call fn0(v0)", "iconst.i64 0");
+            add(module, "other", Export, &text);
+        };
+        let all = products(pic_object, fill).map(with_constructor);
+        assert_eq!(all.map(exit_code), [Some(7); 3]);
+    }
+
+    #[test]
+    fn an_object_gets_unwind_tables_for_all_its_batches_or_an_error() {
+        for keeps in [false, true] {
+            let mut module = strict(SroaModule::whole(pic_object()));
+            if keeps {
+                module.keep_tables();
+            }
+            add(&mut module, "main", Export, SEVEN);
+            module.finalize(|_| Ok(())).unwrap();
+            assert_eq!(module.into_inner(UnwindTables::On).is_ok(), keeps);
+        }
     }
 
     #[test]

@@ -158,7 +158,8 @@ impl Epochs {
     /// Whether `later` may be merged with `earlier`, if they turn out to touch the same bytes.
     ///
     /// It may if Cranelift merges the two in the input, or if `earlier` is a load and no store or
-    /// call stood between them. A store that may trap, and an exact access, get only the former.
+    /// call stood between them. A store that may trap or that had another address, and an exact access,
+    /// get only the former.
     pub(crate) fn may_merge(&self, earlier: &Transfer, later: &Transfer) -> bool {
         let (first, second) = (self.records[earlier.inst], self.records[later.inst]);
         let is_ordinary =
@@ -169,6 +170,7 @@ impl Epochs {
                 == (second.address, second.ty, second.version)
                 || first.epoch == second.epoch
                     && !earlier.is_store
+                    && (!later.is_store || first.address == second.address)
                     && is_ordinary(earlier)
                     && is_ordinary(later))
     }

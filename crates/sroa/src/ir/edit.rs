@@ -11,6 +11,23 @@ pub fn replace_result(func: &mut Function, inst: Inst, value: Value) {
     alias(func, result, value);
 }
 
+/// Points an operand at a new place. A `memcpy` or `memset` returns its first, and that result stays
+/// the old address, so that it compares with the others as it did.
+pub fn redirect_operand(
+    func: &mut Function,
+    inst: Inst,
+    operand: usize,
+    address: Value,
+    is_returned: bool,
+) {
+    let old = core::mem::replace(&mut func.dfg.inst_args_mut(inst)[operand], address);
+    if let (true, 0, &[result]) = (is_returned, operand, func.dfg.inst_results(inst)) {
+        let pointer = func.dfg.value_type(result);
+        func.dfg.replace_result(result, pointer);
+        alias(func, result, old);
+    }
+}
+
 /// Makes `detached` stand for `value`, which takes over its labels.
 pub fn alias(func: &mut Function, detached: Value, value: Value) {
     func.dfg.change_to_alias(detached, value);

@@ -12,6 +12,7 @@ use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, FuncRef, Function, Type, 
 /// | letter | parameter or result |
 /// | --- | --- |
 /// | `i`, `l`, `f` | an `int`, an integer of a pointer's size or of 64 bits, a float |
+/// | `s` | a float of 32 bits, where what is written depends on that |
 /// | `p` | a pointer that may be kept or returned |
 /// | `r`, `w` | a pointer to bytes that are read, or read and written |
 /// | `4`, `8` | a pointer to at most so many bytes that are written |
@@ -54,10 +55,11 @@ fn prototype(name: &[u8]) -> Option<&'static str> {
         "snprintf" => "wlr.>i",
         "sscanf" => "rr.>i",
         "clock_gettime" => "iw>i",
-        "frexp" | "frexpf" | "modff" => "f4>f",
+        "frexp" | "frexpf" => "f4>f",
+        "modff" => "s4>s",
         "modf" => "f8>f",
         "sincos" => "f88>",
-        "sincosf" => "f44>",
+        "sincosf" => "s44>",
         name if is_rust_allocator(name) => ".>.",
         name => return arithmetic(name).or_else(|| arithmetic(name.strip_suffix('f')?)),
     })
@@ -102,6 +104,7 @@ impl Leaf {
                     b'i' => param.value_type == types::I32,
                     b'l' => [pointer, types::I64].contains(&param.value_type),
                     b'f' => param.value_type.is_float(),
+                    b's' => param.value_type == types::F32,
                     _ => param.value_type == pointer,
                 }
         };

@@ -19,8 +19,7 @@ pub enum Known {
     Compare,
     /// `setjmp` or its kin, or something that might be.
     ReturnsTwice,
-    /// `fesetround` or its kin.
-    FloatEnvironment,
+
     Other,
 }
 
@@ -41,9 +40,7 @@ pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn C
             if known.returns_twice {
                 return Known::ReturnsTwice;
             }
-            if known.uses_float_environment {
-                return Known::FloatEnvironment;
-            }
+
             let imported = !known.defined && !data.colocated;
             match (known.name, &data.name) {
                 (Some(name), _) => (name.as_bytes(), imported),
@@ -60,9 +57,10 @@ pub fn classify(func: &Function, callee: FuncRef, pointer: Type, callees: &dyn C
         b"memset" => Known::Fill,
         b"memcmp" | b"bcmp" => Known::Compare,
         _ if returns_twice(name) => return Known::ReturnsTwice,
-        _ if uses_float_environment(name) => return Known::FloatEnvironment,
+
         _ => return Known::Other,
-    }; // A libcall is what Cranelift says, whether or not its result is declared.
+    };
+    // A libcall is what Cranelift says, whether or not its result is declared.
     let is_whole = !signature.returns.is_empty() || matches!(data.name, ExternalName::LibCall(_));
     if imported && !data.patchable && is_whole && fits(known, signature, pointer) {
         known
@@ -162,6 +160,19 @@ pub fn uses_float_environment(name: &[u8]) -> bool {
             | b"_mm_getcsr"
             | b"_mm_setcsr"
     )
+}
+
+/// Whether `func` has a name for such a function, to call it or to take its address.
+pub fn names_float_environment(func: &Function, callees: &dyn Callees) -> bool {
+    let is_spelt = |name: &ExternalName| matches!(name, ExternalName::TestCase(name) if uses_float_environment(name.raw()));
+    let is_symbol = |data: &GlobalValueData| matches!(data, GlobalValueData::Symbol { name, .. } if is_spelt(name));
+    func.global_values.values().any(is_symbol)
+        || func.dfg.ext_funcs.iter().any(|(callee, data)| {
+            let described = || callees.describe(func, callee).name;
+            is_spelt(&data.name)
+                || matches!(data.name, ExternalName::User(_))
+                    && described().is_some_and(|it| uses_float_environment(it.as_bytes()))
+        })
 }
 
 /// Whether a callee with no name could be `vfork`, `setjmp`, `getcontext` or `sigsetjmp`.

@@ -4,6 +4,7 @@
 //! backend takes. To Cranelift that is dead code. A pass may drop a mark, or copy it along with its
 //! block, but must not move it.
 
+use super::memory::has_effects;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, StackSlot, Type};
 
 const OFFSET: i32 = i32::MIN;
@@ -27,4 +28,9 @@ pub fn ended_slot(data: &InstructionData) -> Option<StackSlot> {
         } if i32::from(offset) == OFFSET => Some(stack_slot),
         _ => None,
     }
+}
+
+/// Whether it matters where the instruction stands: it has effects, or it is a mark.
+pub fn has_place(data: &InstructionData) -> bool {
+    has_effects(data.opcode()) || ended_slot(data).is_some()
 }

@@ -2,6 +2,7 @@
 
 use cranelift_codegen::ir::{Endianness, Type, types};
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::settings::ProbestackStrategy;
 
 /// The frame of every target is aligned to 8 bytes, and that of s390x to no more.
@@ -42,6 +43,8 @@ pub struct Target {
     pub banks: Banks<Bank>,
     pub pointer: Type,
     pub order: Endianness,
+    /// At `opt_level=none`, frontends count on every load reaching machine code.
+    pub merges_loads: bool,
     /// Vector registers always exist and are the float registers.
     pub has_lanes: bool,
     /// See [`copies_struct_arguments`].
@@ -75,6 +78,7 @@ impl Target {
             }),
             pointer: isa.pointer_type(),
             order,
+            merges_loads: flags.opt_level() != OptLevel::None,
             has_lanes: order == Endianness::Little && matches!(isa.name(), "x64" | "aarch64"),
             copies_struct_arguments: copies_struct_arguments(isa),
             probed_frame: (flags.enable_probestack()

@@ -18,3 +18,18 @@ pub fn resolved(dfg: &DataFlowGraph, value: Value) -> Value {
         false => value,
     }
 }
+
+/// An instruction whose result or effect may depend on the floating-point environment.
+pub fn float_operation(func: &Function) -> Option<Inst> {
+    use cranelift_codegen::ir::Opcode::*;
+    let dfg = &func.dfg;
+    let is_float = |&value: &Value| dfg.value_type(value).lane_type().is_float();
+    let mut all = func.layout.blocks().flat_map(|block| insts(func, block));
+    all.find(|&inst| {
+        let (opcode, args) = (dfg.insts[inst].opcode(), dfg.inst_args(inst));
+        let only_moves = matches!(opcode, Load | Store | Bitcast | Select)
+            || opcode.is_call()
+            || opcode.is_terminator();
+        !only_moves && !args.is_empty() && args.iter().chain(dfg.inst_results(inst)).any(is_float)
+    })
+}

@@ -61,6 +61,8 @@ pub const PASS_FLAGS: &[Flag] = flags! {
         |s, _| s.options.indirect_calls_return_once = true;
     "traps-never-unwind": "No trap is turned into an exception, so a `try_call` may inline what traps",
         |s, _| s.options.traps_never_unwind = true;
+    "changes-float-environment": "Some code changes the rounding mode, so functions that compute with floats are left alone",
+        |s, _| s.options.changes_float_environment = true;
     "unaliased-sret": "No `sret` pointer aliases anything, and only a returned result is looked at",
         |s, _| s.options.unaliased_sret = true;
     "unaliased-param" = "N": "The parameter at this position aliases nothing, in every function (repeatable)",

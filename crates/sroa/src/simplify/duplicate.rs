@@ -6,8 +6,9 @@
 use crate::analysis::graph::{Graph, Node};
 use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::copy_srcloc;
-use crate::ir::life::ended_slot;
-use crate::ir::memory::{has_effects, plain_flags};
+
+use crate::ir::life::has_place;
+use crate::ir::memory::plain_flags;
 use crate::ir::target::Target;
 use crate::ir::walk::resolved;
 use crate::options::Options;
@@ -74,10 +75,7 @@ impl Duplicator {
                 next = func.layout.next_inst(inst);
                 // Constants and addresses need no slot: they can be made earlier. Anywhere but at
                 // the end of a block, Cranelift would renumber it again and again.
-                if func.dfg.inst_args(inst).is_empty()
-                    && !has_effects(func.dfg.insts[inst].opcode())
-                    && ended_slot(&func.dfg.insts[inst]).is_none()
-                {
+                if func.dfg.inst_args(inst).is_empty() && !has_place(&func.dfg.insts[inst]) {
                     func.layout.remove_inst(inst);
                     func.layout.insert_inst(inst, end_of_entry);
                     continue;

@@ -18,7 +18,7 @@ mod shift_amounts;
 mod sinking;
 mod sites;
 mod small_vectors;
-mod thread_locals;
+
 mod wide_selects;
 
 use crate::analysis::uses::callee::CallTarget;
@@ -101,7 +101,6 @@ impl Guards {
         notes.promises.prove_or_drop(func, graph);
         self.fences.restore(func, graph, sites, &cx.epochs);
         notes.narrow_operands.extend(func, graph, target);
-        thread_locals::guard(func, sites);
 
         // The loads that vanished kept the optimiser and the backends from matching.
         fused_comparisons::guard(func, target, sites);

@@ -46,7 +46,9 @@ impl NarrowOperands {
         self.computed.clear();
         for_each_unextended(func, graph, target, |operand, value| {
             let is_result = opcode_of(func, value).is_some_and(Opcode::is_call);
-            self.computed.push((operand, value, is_result));
+            if is_result || !may_come_from_load(func, value) {
+                self.computed.push((operand, value, is_result));
+            }
         });
     }
 
@@ -157,6 +159,36 @@ fn is_extended(func: &Function, graph: &Graph, target: Target, value: Value) -> 
         }
     }
     false
+}
+
+/// Whether the upper bits of `value` may depend on those of a load, or of a call's result.
+fn may_come_from_load(func: &Function, value: Value) -> bool {
+    let (dfg, mut sources) = (
+        &func.dfg,
+        SmallVec::<[Value; MOST_SOURCES]>::from_slice(&[value]),
+    );
+    for next in 0..MOST_SOURCES {
+        match sources.get(next).map(|&source| dfg.value_def(source)) {
+            None => return false,
+            Some(ValueDef::Result(inst, _)) => {
+                let opcode = dfg.insts[inst].opcode();
+                if opcode.can_load() || opcode.is_call() {
+                    return true;
+                }
+                let is_alike = |arg: &&Value| dfg.value_type(**arg) == dfg.value_type(value);
+                sources.extend(
+                    dfg.inst_args(inst)
+                        .iter()
+                        .filter(is_alike)
+                        .copied()
+                        .filter(|_| opcode != Opcode::Icmp),
+                );
+            }
+            Some(ValueDef::Param(block, _)) if Some(block) == func.layout.entry_block() => {}
+            Some(_) => return true,
+        }
+    }
+    true
 }
 
 fn opcode_of(func: &Function, value: Value) -> Option<Opcode> {

@@ -19,7 +19,7 @@ pub struct Sites {
     /// Shifts, and operations on other types than scalars of 32 and 64 bits.
     pub operations: Vec<Inst>,
     pub far_accesses: Vec<Inst>,
-    pub thread_locals: Vec<Inst>,
+
     pub compares_vectors: bool,
 }
 
@@ -28,7 +28,7 @@ impl Sites {
         self.memory.clear();
         self.operations.clear();
         self.far_accesses.clear();
-        self.thread_locals.clear();
+
         self.compares_vectors = false;
         for node in graph.nodes() {
             let start = self.memory.len();
@@ -58,10 +58,7 @@ impl Sites {
                     self.far_accesses.push(inst);
                 }
             }
-            Data::UnaryGlobalValue {
-                opcode: Opcode::TlsValue,
-                ..
-            } => self.thread_locals.push(inst),
+
             Data::Binary {
                 opcode: Opcode::Ishl,
                 ..

@@ -39,6 +39,7 @@ pub fn of(reason: Reason, inlines: bool) -> &'static str {
         FloatEnvironment => {
             "move the code that does not depend on the environment into a function of its own"
         }
+        ThreadLocal => "read the variable in a small function of its own",
         StackProbe => "set `probestack_strategy=inline`, which needs no symbol",
         Fence => "split the function, which has very many fences and lent slots",
         UnsupportedType => "access these bytes as one type throughout",

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Function, Inst, Opcode, UserFuncName};
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::Options;
 use cranelift_sroa::calls::{
-    Argument, CallSite, CallSites, fold_inst, insts, resolved, taken_edge,
+    Argument, CallSite, CallSites, float_operation, fold_inst, insts, resolved, taken_edge,
 };
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
@@ -99,7 +99,8 @@ fn fitting_body<'a>(
         _ => !body.has_tail_call,
     };
     let is_plain = !func.debug_tags.has(call) && func.dfg.user_stack_map_entries(call).is_none();
-    (fits && is_plain)
+    let may_round = options.changes_float_environment && float_operation(&body.func).is_some();
+    (fits && is_plain && !may_round)
         .then_some(body)
         .ok_or(CallDecision::Unsupported)
 }

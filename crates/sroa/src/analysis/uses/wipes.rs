@@ -10,7 +10,7 @@ use crate::ir::range::widen;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, Inst, StackSlot};
+use cranelift_codegen::ir::{Function, Inst, Opcode, StackSlot, Value};
 
 /// What one scan has found for the next.
 #[derive(Default)]
@@ -52,12 +52,24 @@ impl Wipes {
     }
 }
 
-/// The fences of the function, and its calls of functions that are known to have one.
+/// The fences of the function, and its calls of functions that are known to have one or may be one.
 pub fn fences(func: &Function, uses: &Uses, setting: Setting) -> impl Iterator<Item = Inst> {
     let has_fence = move |&call: &Inst| match CallTarget::of(func, call, |_| None) {
-        Some(CallTarget::Named(callee)) => setting.callees.effects(func, callee).has_fence,
-        _ => false,
+        Some(CallTarget::Named(callee)) if setting.callees.effects(func, callee).has_fence => true,
+        Some(target) => {
+            target.summary(func, setting).is_none() && is_only_barrier(func, call, setting)
+        }
+        None => false,
     };
     let calls = uses.calls.unknown.iter().map(|&(_, call)| call);
     uses.fences.iter().copied().chain(calls.filter(has_fence))
+}
+
+/// Whether `call` takes no pointer, gives nothing and comes back, as one of `compiler_fence` does.
+fn is_only_barrier(func: &Function, call: Inst, setting: Setting) -> bool {
+    let dfg = &func.dfg;
+    let is_pointer = |&arg: &Value| dfg.value_type(arg) == setting.target.pointer;
+    !dfg.has_results(call)
+        && !dfg.inst_variable_args(call).iter().any(is_pointer)
+        && (func.layout.next_inst(call)).is_none_or(|it| dfg.insts[it].opcode() != Opcode::Trap)
 }

@@ -76,7 +76,7 @@ pub struct Folder {
     /// The dominators of the current block, each with what was assumed before it.
     scopes: Vec<(Node, Mark)>,
     memory: Memory,
-    /// Some slot is to keep all its accesses.
+    /// Some slot is to keep all its accesses, or Cranelift itself would merge none.
     keeps_loads: bool,
 
     changed: Changed,
@@ -94,7 +94,7 @@ struct Place<'a> {
 
 impl Folder {
     pub fn run(&mut self, cx: &mut Context) -> Changed {
-        self.keeps_loads = cx.keeps_loads();
+        self.keeps_loads = cx.keeps_loads() || !cx.setting.target.merges_loads;
         let (func, edges, target) = (&mut *cx.func, &mut *cx.edges, cx.setting.target);
         if names_blocks(func) {
             return Changed::Nothing;

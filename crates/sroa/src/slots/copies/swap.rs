@@ -20,7 +20,8 @@ use crate::ir::address::split_offset;
 use crate::ir::edges::names_blocks;
 use crate::ir::edit::{before, replace_result};
 use crate::ir::libc::{Known, is_memmove};
-use crate::ir::memory::{LONGEST_INLINE_COPY, has_effects, moves, plain_flags};
+use crate::ir::life::has_place;
+use crate::ir::memory::{LONGEST_INLINE_COPY, moves, plain_flags};
 use crate::report::Transform;
 use crate::slots::context::Context;
 use alloc::vec::Vec;
@@ -100,7 +101,7 @@ fn find(input: Touches, save: &Access) -> Option<Swap> {
             func.layout.next_inst(inst)
         });
         rest.take(GAP)
-            .find(|&inst| has_effects(func.dfg.insts[inst].opcode()))
+            .find(|&inst| has_place(&func.dfg.insts[inst]))
     };
     let middle = next(save.inst)?;
     let calls = [save.inst, middle, next(middle)?];

@@ -11,7 +11,7 @@
 
 use crate::analysis::cache::Changed;
 use crate::analysis::uses::access::{Access, Kind};
-use crate::ir::edit::before;
+use crate::ir::edit::{before, redirect_operand};
 use crate::ir::ranges::Ranges;
 use crate::options::DEFAULT_MAX_SLOT_SIZE;
 use crate::report::Transform;
@@ -82,7 +82,8 @@ fn redirect(func: &mut Function, pointer: Type, access: &Access, slot: StackSlot
         .ins()
         .stack_addr(pointer, slot, offset as i32);
     let operand = usize::from(matches!(access.kind, Kind::Store | Kind::CopyFrom));
-    func.dfg.inst_args_mut(access.inst)[operand] = address;
+    let is_returned = matches!(access.kind, Kind::CopyTo | Kind::Fill);
+    redirect_operand(func, access.inst, operand, address, is_returned);
     if let InstructionData::Load { offset, .. } | InstructionData::Store { offset, .. } =
         &mut func.dfg.insts[access.inst]
     {

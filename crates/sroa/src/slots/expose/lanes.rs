@@ -18,8 +18,9 @@ use crate::analysis::uses::table::Scanned;
 use crate::analysis::uses::table::Setting;
 use crate::ir::constant::{is_small_int, literal};
 use crate::ir::edit::before;
-use crate::ir::life::ended_slot;
-use crate::ir::memory::{has_effects, is_removable, plain_flags};
+
+use crate::ir::life::has_place;
+use crate::ir::memory::{is_removable, plain_flags};
 use crate::ir::number::Number;
 use crate::ir::range::overlap;
 use crate::ir::target::{is_full_vector, vector_of};
@@ -293,7 +294,6 @@ fn may_delay(func: &Function, input: Scanned, stores: &[&Access], loads: &[Inst]
         func.layout.prev_inst(inst)
     });
     for inst in backwards.take(WINDOW) {
-        let opcode = func.dfg.insts[inst].opcode();
         if earlier > 0 && inst == stores[earlier - 1].inst {
             earlier -= 1;
         } else if let InstructionData::Load { flags, .. } = func.dfg.insts[inst] {
@@ -304,7 +304,7 @@ fn may_delay(func: &Function, input: Scanned, stores: &[&Access], loads: &[Inst]
             {
                 return false;
             }
-        } else if has_effects(opcode) || ended_slot(&func.dfg.insts[inst]).is_some() {
+        } else if has_place(&func.dfg.insts[inst]) {
             return false;
         }
         if earlier == 0 && loads.is_empty() {

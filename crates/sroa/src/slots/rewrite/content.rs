@@ -161,6 +161,8 @@ pub struct Read {
     pub point: Point,
     pub address: Address,
     pub len: u32,
+    /// Another thread may write them, so each is loaded at most once.
+    pub is_watched: bool,
     /// The loads so far, by offset and type.
     pub loads: SmallVec<[(u32, Type, Value); 2]>,
 }
@@ -192,8 +194,9 @@ impl Contents {
         &self.pieces[run.start as usize..][..run.count.into()]
     }
 
-    pub fn read(&mut self, point: Point, address: Address, len: u32) -> ReadId {
+    pub fn read(&mut self, point: Point, address: Address, len: u32, is_watched: bool) -> ReadId {
         self.reads.push(Read {
+            is_watched,
             point,
             address,
             len,

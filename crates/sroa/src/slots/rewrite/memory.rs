@@ -1,6 +1,8 @@
 //! The loads, stores and calls that the rewrite itself makes.
 
-use super::content::{Address, Base, Piece, Point, ReadId, Source, positioned, slice, total_len};
+use super::content::{
+    Address, Base, Piece, Pieces, Point, ReadId, Source, positioned, slice, total_len,
+};
 use super::rewriter::Rewriter;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::ir::libc::Known;
@@ -9,6 +11,7 @@ use crate::ir::target::{int_type, is_full_vector};
 use crate::report::Transform;
 use crate::slots::merges::Part;
 use crate::version::with_flag;
+use core::ops::Range;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData};
 use cranelift_codegen::ir::{Type, Value, types};
 
@@ -74,6 +77,12 @@ impl Rewriter<'_> {
         {
             return load.2;
         }
+        let bytes = offset..offset + ty.bytes();
+        let overlaps =
+            |it: &(u32, Type, Value)| it.0 < bytes.end && bytes.start < it.0 + it.1.bytes();
+        if data.is_watched && data.loads.iter().any(overlaps) {
+            return self.complete_loads(read, bytes, ty);
+        }
         let (point, address) = (data.point, data.address.plus(offset));
         let mut flags = plain_flags().with_alias_region(address.flags.alias_region());
         if address.flags.readonly() {
@@ -92,6 +101,30 @@ impl Rewriter<'_> {
             .loads
             .push((offset, ty, value));
         value
+    }
+
+    /// Takes from earlier loads the bytes that they have. A second look might find others, and then a
+    /// field that was checked would differ from the copy that is passed on.
+    fn complete_loads(&mut self, read: ReadId, mut bytes: Range<u32>, ty: Type) -> Value {
+        let (mut pieces, order) = (Pieces::new(), self.target.order);
+        while !bytes.is_empty() {
+            let loads = self.scratch.contents.reads[read].loads.iter().copied();
+            let ahead = loads.filter(|it| bytes.start < it.0 + it.1.bytes());
+            let (start, ty, value) = match ahead.min_by_key(|it| it.0) {
+                Some(load) if load.0 <= bytes.start => load,
+                next => {
+                    let gap = next.map_or(bytes.end, |it| it.0.min(bytes.end)) - bytes.start;
+                    let word = int_type(1 << gap.min(8).ilog2());
+                    (bytes.start, word, self.load_from(read, bytes.start, word))
+                }
+            };
+            let len = bytes.end.min(start + ty.bytes()) - bytes.start;
+            pieces.push(
+                Piece::new(Source::Value(value, order), ty.bytes()).slice(bytes.start - start, len),
+            );
+            bytes.start += len;
+        }
+        self.assemble(&pieces, ty, order)
     }
 
     /// Stores `pieces` a word at a time, so that a later wide load does not stall on them.

@@ -187,9 +187,10 @@ impl Rewriter<'_> {
             return None;
         };
         let (flags, native) = (dfg.mem_flags[flags], self.target.order);
-        // Another thread could write between the parts of a word that is read by itself.
-        let may_tear =
-            self.epochs.is_of_copy(load) || self.uses.is_unwatched(self.func(), self.setting, arg);
+        // Another thread could write between the parts. Only the floats of a copy gain enough.
+        let may_tear = self.epochs.is_of_copy(load)
+            && parts.iter().any(|it| !self.plan.parts[it].carrier.is_int())
+            || self.uses.is_unwatched(self.func(), self.setting, arg);
         if [flags.endianness(native), store.order] != [native; 2]
             || !may_tear
             || !self.is_splittable(arg, flags)
@@ -204,7 +205,7 @@ impl Rewriter<'_> {
         let read = self
             .scratch
             .contents
-            .read(Point::Before(load), address, store.len);
+            .read(Point::Before(load), address, store.len, false);
         self.scratch.contents.reads[read].loads.push((0, ty, value));
         Some(Source::Memory(read))
     }
@@ -213,6 +214,13 @@ impl Rewriter<'_> {
     pub(super) fn is_splittable(&self, address: Value, flags: MemFlagsData) -> bool {
         let slot = self.uses.fact(self.func(), address).slot();
         is_removable(flags) && slot.is_none_or(|slot| self.plan.slots[slot].editable)
+    }
+
+    /// Whether `access` is the source of a copy, and another thread may write there.
+    fn is_watched(&self, access: &Access) -> bool {
+        let source = || self.func().dfg.inst_args(access.inst)[1];
+        access.kind == Kind::CopyFrom
+            && !self.uses.is_unwatched(self.func(), self.setting, source())
     }
 
     fn copy(&mut self, source: usize, destination: usize) {
@@ -227,6 +235,10 @@ impl Rewriter<'_> {
         }
         let stays = self.plan.all(from_parts, Home::has_memory)
             && self.plan.all(to_parts, Home::has_memory);
+        // The values must be those that the call has copied.
+        if stays && from_parts.is_empty() && self.is_watched(from) {
+            return self.read_back(to_parts, Point::After(to.inst));
+        }
         let values = self.gather(from, from_parts, Home::has_values);
         if !stays {
             self.record(Transform::Copy);
@@ -267,10 +279,13 @@ impl Rewriter<'_> {
                 self.append_values(&mut pieces, parts, offset..bytes.start);
                 let address = self.address_of(access).plus(bytes.start - access.start);
                 let len = bytes.end - bytes.start;
-                let read = self
-                    .scratch
-                    .contents
-                    .read(Point::Before(access.inst), address, len);
+                let is_watched = self.is_watched(access);
+                let read = self.scratch.contents.read(
+                    Point::Before(access.inst),
+                    address,
+                    len,
+                    is_watched,
+                );
                 pieces.push(Piece::new(Source::Memory(read), len));
                 offset = bytes.end;
             }
@@ -402,7 +417,10 @@ impl Rewriter<'_> {
         };
         let (start, end) = (plan.parts[first].bytes.start, plan.parts[last].bytes.end);
         let address = self.slot_address(first);
-        let read = self.scratch.contents.read(point, address, end - start);
+        let read = self
+            .scratch
+            .contents
+            .read(point, address, end - start, false);
         for part in parts {
             self.record(Transform::ReadBack);
             let bytes = &plan.parts[part].bytes;

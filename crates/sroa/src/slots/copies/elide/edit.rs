@@ -4,7 +4,8 @@ use super::events::{Object, is_parameter};
 use crate::analysis::indices::Indexed;
 use crate::analysis::uses::access::Kind;
 use crate::analysis::uses::table::{Scanned, Uses};
-use crate::ir::edit::{alias, before, plus, replace_result};
+use crate::ir::edit::redirect_operand;
+use crate::ir::edit::{before, plus, replace_result};
 use crate::ir::life::ended_slot;
 use crate::ir::memory::{relocated, weaken_flags};
 use crate::slots::relocate::point_at;
@@ -129,15 +130,9 @@ impl Moves {
                 indexed.offset.wrapping_add(delta),
             );
             let address = indexed.add_to(&mut before(func, inst), start);
-            func.dfg.inst_args_mut(inst)[operand] = address;
-            // The result of a copy or fill stays comparable with the other old addresses.
-            if let (0, &[result]) = (operand, func.dfg.inst_results(inst))
-                && uses.fact(func, result).slot() == Some(slot)
-            {
-                let pointer = func.dfg.value_type(result);
-                func.dfg.replace_result(result, pointer);
-                alias(func, result, old);
-            }
+            let is_in_slot = |&result: &Value| uses.fact(func, result).slot() == Some(slot);
+            let is_returned = func.dfg.inst_results(inst).iter().any(is_in_slot);
+            redirect_operand(func, inst, operand, address, is_returned);
         }
     }
 }

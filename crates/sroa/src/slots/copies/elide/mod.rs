@@ -88,7 +88,6 @@ impl Elider {
                 dominators: flow.dominators,
                 uses,
                 events: &self.events,
-                epochs: &cx.epochs,
             };
             match choose(&mut self.overlay, input, scanned, group, &mut budget) {
                 Some(Ok(pair)) if cx.limit.take() => {

@@ -10,7 +10,7 @@ use super::state::{ALL, Mask, Segments, Side, State, Step, Traffic};
 use crate::analysis::budget::Budget;
 use crate::analysis::components::Components;
 use crate::analysis::dominators::Dominators;
-use crate::analysis::epochs::Epochs;
+
 use crate::analysis::graph::{Graph, Node};
 use crate::analysis::termination::endless_loops;
 use crate::analysis::touches::Action;
@@ -47,7 +47,6 @@ pub struct Input<'a> {
     pub dominators: &'a Dominators,
     pub uses: &'a Uses,
     pub events: &'a Events,
-    pub epochs: &'a Epochs,
 }
 
 /// A write that moves bytes of one of the two objects to their place in the other.
@@ -57,8 +56,6 @@ struct Link {
     bytes: Mask,
     /// Its bit of [`State::outdated`]. A call needs none.
     bit: u64,
-    /// It is a call, or one of several words in a row, so nobody can count on its accesses.
-    is_copy: bool,
     /// On some path it has work to do.
     is_needed: bool,
 }
@@ -85,8 +82,6 @@ pub struct Overlay {
     links: Vec<Link>,
     /// The read that feeds each link that has a bit, and that bit.
     feeds: Vec<(u32, u64)>,
-    /// The reads that feed the links which are copies. Sorted.
-    copied_reads: Vec<u32>,
     entries: SecondaryMap<Node, Entry>,
     queue: BinaryHeap<Reverse<Node>>,
     run: u32,
@@ -168,7 +163,7 @@ impl Overlay {
         }
     }
 
-    fn find_links(&mut self, Input { events, epochs, .. }: Input, pair: Pair) {
+    fn find_links(&mut self, Input { events, .. }: Input, pair: Pair) {
         let (guest, tenants) = (Object::Slot(pair.guest), &events.slots[pair.guest]);
         // The guest's side of a link.
         let linked = |write: &Event| {
@@ -211,15 +206,10 @@ impl Overlay {
                     write,
                     bytes: self.segments.masks(bytes).0,
                     bit,
-                    is_copy: is_call || epochs.is_of_copy(events.all[event.source as usize].inst),
                     is_needed: false,
                 });
             }
         }
-        self.copied_reads.clear();
-        let copies = self.links.iter().filter(|link| link.is_copy);
-        (self.copied_reads).extend(copies.map(|link| events.all[link.write as usize].source));
-        self.copied_reads.sort_unstable();
     }
 
     fn prepare<'a>(
@@ -463,8 +453,9 @@ impl Overlay {
                         .links
                         .binary_search_by_key(&(index as u32), |it| it.write)
                 {
-                    let Link { bit, is_copy, .. } = self.links[link];
-                    if state.outdated & bit == 0 && (is_copy || !is_watched) {
+                    // Nobody can count on the accesses of a call.
+                    let bit = self.links[link].bit;
+                    if state.outdated & bit == 0 && (bit == 0 || !is_watched) {
                         traffic.copied = (around, inside);
                         return Ok(());
                     }
@@ -484,7 +475,14 @@ impl Overlay {
             }
             _ => traffic.written |= around,
         }
-        let feeds_copy = || self.copied_reads.binary_search(&(index as u32)).is_ok();
+        // The read of a call comes just before its write.
+
+        let feeds_copy = || {
+            let next = self
+                .links
+                .binary_search_by_key(&(index as u32 + 1), |it| it.write);
+            next.is_ok_and(|link| self.links[link].bit == 0)
+        };
         if is_watched && !matches!(event.action, Action::Escape | Action::End) && !feeds_copy() {
             traffic.order(if is_guest { ALL } else { state.mutable });
         }
