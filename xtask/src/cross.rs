@@ -46,7 +46,7 @@ pub struct Options {
     modules: u64,
 
     /// How many programs to generate for each target that are aimed at faults of Cranelift
-    #[arg(long, value_name = "COUNT", default_value_t = 112)]
+    #[arg(long, value_name = "COUNT", default_value_t = 136)]
     faults: u64,
 
     #[command(flatten)]
