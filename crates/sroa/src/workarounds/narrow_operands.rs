@@ -30,6 +30,8 @@ use smallvec::{SmallVec, smallvec};
 /// How many values are looked at for where an operand comes from.
 const MOST_SOURCES: usize = 16;
 
+type Sources = SmallVec<[Value; MOST_SOURCES]>;
+
 /// An instruction, and the place of one of its operands.
 type Operand = (Inst, usize);
 
@@ -46,7 +48,13 @@ impl NarrowOperands {
         self.computed.clear();
         for_each_unextended(func, graph, target, |operand, value| {
             let is_result = opcode_of(func, value).is_some_and(Opcode::is_call);
-            if is_result || !may_come_from_load(func, value) {
+            let is_loaded = |&source: &Value| {
+                opcode_of(func, source).is_some_and(|it| it == Opcode::Load || it.is_call())
+            };
+            // A choice stays the same value even if what it chooses from does not.
+            if is_result
+                || sources(func, graph, value).is_some_and(|all| !all.iter().any(is_loaded))
+            {
                 self.computed.push((operand, value, is_result));
             }
         });
@@ -134,61 +142,43 @@ fn for_each_unextended(
 
 /// Whether the register of `value` surely holds what a load of it would.
 fn is_extended(func: &Function, graph: &Graph, target: Target, value: Value) -> bool {
-    let dfg = &func.dfg;
     // There, every instruction on 32 bits clears the rest.
-    let is_whole = dfg.value_type(value) == types::I32 && target.backend != Backend::Riscv64;
-    let mut sources: SmallVec<[Value; MOST_SOURCES]> = smallvec![resolved(dfg, value)];
-    for next in 0..MOST_SOURCES {
-        let Some(&source) = sources.get(next) else {
-            return true;
-        };
-        match (dfg.value_def(source), opcode_of(func, source)) {
-            (_, Some(Opcode::Load | Opcode::Iconst)) => {}
-            (ValueDef::Param(block, index), _) if Some(block) != func.layout.entry_block() => {
-                let edges = graph.predecessors(graph.node(block).unwrap_or_default());
-                for &edge in edges {
-                    match graph.argument(edge, index).map(|arg| resolved(dfg, arg)) {
-                        Some(arg) if sources.contains(&arg) => {}
-                        Some(arg) if sources.len() < MOST_SOURCES => sources.push(arg),
-                        _ => return false,
-                    }
-                }
-            }
-            (_, opcode) if is_whole && opcode != Some(Opcode::Ireduce) => {}
-            _ => return false,
-        }
-    }
-    false
+    let is_whole = func.dfg.value_type(value) == types::I32 && target.backend != Backend::Riscv64;
+    let is_clean = |&source: &Value| match opcode_of(func, source) {
+        Some(Opcode::Load | Opcode::Iconst) => true,
+        opcode => is_whole && opcode != Some(Opcode::Ireduce),
+    };
+    sources(func, graph, value).is_some_and(|all| all.iter().all(is_clean))
 }
 
-/// Whether the upper bits of `value` may depend on those of a load, or of a call's result.
-fn may_come_from_load(func: &Function, value: Value) -> bool {
-    let (dfg, mut sources) = (
-        &func.dfg,
-        SmallVec::<[Value; MOST_SOURCES]>::from_slice(&[value]),
-    );
+/// The values of which `value` is one, by way of `select`s and block parameters, if they are few.
+fn sources(func: &Function, graph: &Graph, value: Value) -> Option<Sources> {
+    let dfg = &func.dfg;
+    let (mut seen, mut leaves): (Sources, _) = (smallvec![resolved(dfg, value)], Sources::new());
     for next in 0..MOST_SOURCES {
-        match sources.get(next).map(|&source| dfg.value_def(source)) {
-            None => return false,
-            Some(ValueDef::Result(inst, _)) => {
-                let opcode = dfg.insts[inst].opcode();
-                if opcode.can_load() || opcode.is_call() {
-                    return true;
+        let Some(&source) = seen.get(next) else {
+            return Some(leaves);
+        };
+        let mut add = |choice: Value| {
+            let choice = resolved(dfg, choice);
+            seen.extend((!seen.contains(&choice)).then_some(choice));
+            (seen.len() <= MOST_SOURCES).then_some(())
+        };
+        match dfg.value_def(source) {
+            ValueDef::Param(block, index) if Some(block) != func.layout.entry_block() => {
+                for &edge in graph.predecessors(graph.node(block)?) {
+                    add(graph.argument(edge, index)?)?;
                 }
-                let is_alike = |arg: &&Value| dfg.value_type(**arg) == dfg.value_type(value);
-                sources.extend(
-                    dfg.inst_args(inst)
-                        .iter()
-                        .filter(is_alike)
-                        .copied()
-                        .filter(|_| opcode != Opcode::Icmp),
-                );
             }
-            Some(ValueDef::Param(block, _)) if Some(block) == func.layout.entry_block() => {}
-            Some(_) => return true,
+            ValueDef::Result(inst, _) if dfg.insts[inst].opcode() == Opcode::Select => {
+                dfg.inst_args(inst)[1..]
+                    .iter()
+                    .try_for_each(|&arg| add(arg))?;
+            }
+            _ => leaves.push(source),
         }
     }
-    true
+    None
 }
 
 fn opcode_of(func: &Function, value: Value) -> Option<Opcode> {

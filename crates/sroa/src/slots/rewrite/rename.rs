@@ -79,7 +79,7 @@ impl Rewriter<'_> {
                         }
                         _ => Point::After(inst),
                     };
-                    self.read_back(plan.parts, point);
+                    self.read_back(plan.parts, point, Home::has_values);
                 }
                 Kind::CopyFrom | Kind::Nothing => {}
             }
@@ -188,9 +188,10 @@ impl Rewriter<'_> {
         };
         let (flags, native) = (dfg.mem_flags[flags], self.target.order);
         // Another thread could write between the parts. Only the floats of a copy gain enough.
-        let may_tear = self.epochs.is_of_copy(load)
-            && parts.iter().any(|it| !self.plan.parts[it].carrier.is_int())
-            || self.uses.is_unwatched(self.func(), self.setting, arg);
+        let is_watched = !self.uses.is_unwatched(self.func(), self.setting, arg);
+        let may_tear = !is_watched
+            || self.epochs.is_of_copy(load)
+                && parts.iter().any(|it| !self.plan.parts[it].carrier.is_int());
         if [flags.endianness(native), store.order] != [native; 2]
             || !may_tear
             || !self.is_splittable(arg, flags)
@@ -205,8 +206,10 @@ impl Rewriter<'_> {
         let read = self
             .scratch
             .contents
-            .read(Point::Before(load), address, store.len, false);
-        self.scratch.contents.reads[read].loads.push((0, ty, value));
+            .read(Point::Before(load), address, store.len, is_watched);
+        if !is_watched {
+            self.scratch.contents.reads[read].loads.push((0, ty, value));
+        }
         Some(Source::Memory(read))
     }
 
@@ -235,15 +238,12 @@ impl Rewriter<'_> {
         }
         let stays = self.plan.all(from_parts, Home::has_memory)
             && self.plan.all(to_parts, Home::has_memory);
-        // The values must be those that the call has copied.
-        if stays && from_parts.is_empty() && self.is_watched(from) {
-            return self.read_back(to_parts, Point::After(to.inst));
-        }
+        let next = self.func().layout.next_inst(to.inst);
         let values = self.gather(from, from_parts, Home::has_values);
+        // A long copy that takes what it can from memory can stay one call.
+        let is_long = to.len > LONGEST_INLINE_COPY;
         if !stays {
             self.record(Transform::Copy);
-            // A long copy that takes what it can from memory can stay one call.
-            let is_long = to.len > LONGEST_INLINE_COPY;
             let bytes = if is_long {
                 self.gather(from, from_parts, |home| home == Home::Register)
             } else {
@@ -252,6 +252,14 @@ impl Rewriter<'_> {
             self.write_memory_parts(to, to_parts, &bytes);
         }
         self.scatter(to, to_parts, &values);
+        // What is mirrored must be what the call has copied, and not a second look at the source.
+        if (stays || is_long)
+            && from_parts.is_empty()
+            && self.is_watched(from)
+            && let Some(last) = next.and_then(|next| self.func().layout.prev_inst(next))
+        {
+            self.read_back(to_parts, Point::After(last), |home| home == Home::Mirrored);
+        }
     }
 
     fn fill(&mut self, access: &Access, parts: Parts) {
@@ -407,11 +415,11 @@ impl Rewriter<'_> {
     }
 
     /// All come from one read, so that a wide load of several can stay one.
-    fn read_back(&mut self, parts: Parts, point: Point) {
+    fn read_back(&mut self, parts: Parts, point: Point, is_wanted: fn(Home) -> bool) {
         let plan = self.plan;
         let parts = parts
             .iter()
-            .filter(|&part| plan.parts[part].home.has_values());
+            .filter(|&part| is_wanted(plan.parts[part].home));
         let (Some(first), Some(last)) = (parts.clone().next(), parts.clone().last()) else {
             return;
         };
