@@ -82,6 +82,7 @@ pub use version::cranelift_line;
 pub mod calls {
     pub use crate::analysis::components::Components;
     pub use crate::analysis::epochs::Epochs;
+    pub use crate::analysis::frame::Frames;
     pub use crate::analysis::survey::{Argument, CallSite, CallSites, Profile};
     pub use crate::inliner::Inliner;
     pub use crate::ir::constant::{Constant, fold_inst, taken_edge};

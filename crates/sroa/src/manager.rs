@@ -10,7 +10,6 @@ use crate::simplify::blocks::merge_blocks;
 use crate::simplify::coldness::settle_coldness;
 use crate::simplify::constants::read_constants;
 use crate::simplify::fold::Folder;
-use crate::simplify::selects::form_selects;
 use crate::simplify::tables::expand_small_tables;
 use crate::simplify::thread::Threader;
 use crate::simplify::unroll::Unroller;
@@ -114,7 +113,7 @@ impl Manager<'_> {
             Pass::DropUnreachable => Changed::Nothing,
             Pass::SettleColdness => settle_coldness(cx),
             Pass::Unroll => passes.unroller.run(cx),
-            Pass::FormSelects => form_selects(cx),
+
             Pass::Fold => passes.folder.run(cx),
             Pass::MergeBlocks => merge_blocks(cx),
             Pass::Thread => passes.threader.run(cx),

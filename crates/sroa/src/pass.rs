@@ -29,7 +29,6 @@ named_enum! {
         SwapInPlace = "swap-in-place": "swaps two ranges through registers, not through a slot",
         ElideCopies = "elide-copies": "lets a slot live in what it is copied to or from",
         Summarise = "summarise": "tells callers what a function does with its pointers (across calls)",
-        FormSelects = "form-selects": "turns a branch that only chooses a value into a `select` (across calls)",
         PackFrame = "pack-frame": "shrinks the slots that remain, and lets them share space",
         ShortCopies = "short-copies": "turns a call that copies a few words into loads and stores",
         SmallTables = "small-tables": "turns a `br_table` of a few entries into comparisons",

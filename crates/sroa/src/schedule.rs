@@ -119,9 +119,6 @@ fn unroll(m: &mut Manager) {
 
 /// After either of the two.
 pub fn finish(m: &mut Manager) {
-    if m.progress.is_across_calls {
-        m.run(FormSelects);
-    }
     m.run(PackFrame);
     if m.progress.is_changed {
         m.run(ShortCopies);

@@ -15,7 +15,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::calls::{CallSite, CallSites, Profile};
 use cranelift_sroa::{Callee, Callees, Effects, InlineHint, Options};
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::VecDeque;
 
 /// What a function counts for beside its instructions, so that tiny ones are bounded too.
@@ -240,12 +240,22 @@ impl<'a> WithLibrary<'a> {
 
     /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
     ///
-    /// A call before a trap reports a failure. It does not come back, so it deepens no recursion.
+    /// In a function that returns, a call before a trap reports a failure, unless it is of a pointer or
+    /// is known to lead back. Elsewhere it may be the next step of a state machine.
     pub fn calls_out(&self, func: &Function, sites: &CallSites) -> bool {
-        let is_open = |site: &CallSite| {
-            let entry =
-                direct_callee(func, site.inst).and_then(|callee| self.resolve(func, callee)?.ok());
-            entry.is_none_or(|entry| entry.calls_out)
+        let returns = LazyCell::new(|| {
+            let mut exits = func
+                .layout
+                .blocks()
+                .filter_map(|it| func.layout.last_inst(it));
+            exits.any(|it| func.dfg.insts[it].opcode().is_return())
+        });
+        let is_open = |site: &CallSite| match direct_callee(func, site.inst)
+            .map(|callee| self.resolve(func, callee))
+        {
+            Some(Some(Ok(entry))) if !entry.calls_out => false,
+            None | Some(Some(Err(CallDecision::Recursive))) => true,
+            _ => !(site.is_last && *returns),
         };
         sites
             .calls

@@ -11,6 +11,7 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, GlobalValue, Inst, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::calls::Epochs;
+use cranelift_sroa::calls::Frames;
 use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile, Unfinished};
 use cranelift_sroa::{Callees, Options, Report, Sroa};
 use std::ops::Range;
@@ -100,7 +101,11 @@ impl Job<'_> {
             options: &self.options,
             callees,
             only_caller: self.only_caller.take(),
-            caller: Caller::new(self.func, self.calls.is_none_or(|calls| calls > 1)),
+            caller: Caller::new(
+                self.func,
+                Frames::new(isa),
+                self.calls.is_none_or(|calls| calls > 1),
+            ),
             has_callers: self.calls != Some(0),
             copies_body: !self.may_be_dropped,
             calls: Vec::new(),

@@ -442,7 +442,7 @@ fn funnel(edges: u32, width: u32) -> Function {
 fn threading_does_not_multiply_edges_by_arguments() {
     for (width, jumps) in [(2, 200), (200, 0)] {
         let mut funcs = [funnel(200, width)];
-        prepare(without(Pass::FormSelects), &mut funcs);
+        prepare(without(Pass::Unroll), &mut funcs);
         assert_eq!(count(&funcs[0], Opcode::Jump), jumps);
     }
 }

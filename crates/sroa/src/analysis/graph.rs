@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Inst, Value, ValueDe
 use cranelift_codegen::packed_option::PackedOption;
 
 /// A reachable block, by its place in reverse postorder.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Node(u32);
 entity_impl!(Node, "node");
 

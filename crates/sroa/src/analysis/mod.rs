@@ -7,6 +7,7 @@ pub mod components;
 pub mod conflicts;
 pub mod dominators;
 pub mod epochs;
+pub mod frame;
 pub mod frequency;
 pub mod graph;
 pub mod indices;

@@ -77,8 +77,10 @@ pub struct CallSite {
     pub inst: Inst,
     /// A guess of how often it runs for each call of the function.
     pub frequency: f32,
-    /// It is to come back, and its callee is not known to leave our code alone.
+    /// Its callee is not known to leave our code alone.
     pub may_call_back: bool,
+    /// A trap follows it.
+    pub is_last: bool,
     /// One for each operand.
     pub args: Vec<Argument>,
 }
@@ -264,9 +266,9 @@ impl CallSites {
         self.calls.push(CallSite {
             inst,
             frequency: flow.frequencies.of(node),
-            may_call_back: func.dfg.insts[flow.graph.terminator(node)].opcode() != Opcode::Trap
-                && !CallTarget::of(func, inst, constant)
-                    .is_some_and(|it| it.is_leaf(func, setting)),
+            is_last: func.dfg.insts[flow.graph.terminator(node)].opcode() == Opcode::Trap,
+            may_call_back: !CallTarget::of(func, inst, constant)
+                .is_some_and(|it| it.is_leaf(func, setting)),
             args: func
                 .dfg
                 .inst_args(inst)

@@ -6,7 +6,7 @@ pub mod coldness;
 pub mod constants;
 mod duplicate;
 pub mod fold;
-pub mod selects;
+
 pub mod tables;
 pub mod thread;
 pub mod unroll;

@@ -11,11 +11,7 @@ use cranelift_codegen::ir::{
 ///
 /// Each of up to three operands gets flags of its own, so that no two of them are one value.
 pub fn hide_operand(func: &mut Function, inst: Inst, index: usize) {
-    let flags = match index {
-        0 => MemFlagsData::new(),
-        1 => MemFlagsData::new().with_endianness(Endianness::Little),
-        _ => MemFlagsData::new().with_endianness(Endianness::Big),
-    };
+    let flags = disguise(index);
     let operand = func.dfg.inst_args(inst)[index];
     if !is_hidden(func, operand, flags) {
         log::trace!("{operand} is hidden from {}", func.dfg.display_inst(inst));
@@ -29,6 +25,27 @@ pub fn hide_operand(func: &mut Function, inst: Inst, index: usize) {
             pos.ins().bitcast(ty, flags, operand)
         };
         func.dfg.inst_args_mut(inst)[index] = hidden;
+    }
+}
+
+/// Hides the operand at `index` in one of many ways, no two of which are one value. Way 0 does nothing.
+pub fn hide_operand_as(func: &mut Function, inst: Inst, index: usize, mut way: u32) {
+    while let Some(rest) = way.checked_sub(1) {
+        let operand = func.dfg.inst_args(inst)[index];
+        let ty = func.dfg.value_type(operand);
+        let hidden = before(func, inst)
+            .ins()
+            .bitcast(ty, disguise(rest as usize % 3), operand);
+        (func.dfg.inst_args_mut(inst)[index], way) = (hidden, rest / 3);
+    }
+}
+
+/// The flags that a `bitcast` can have.
+fn disguise(index: usize) -> MemFlagsData {
+    match index {
+        0 => MemFlagsData::new(),
+        1 => MemFlagsData::new().with_endianness(Endianness::Little),
+        _ => MemFlagsData::new().with_endianness(Endianness::Big),
     }
 }
 
@@ -58,9 +75,15 @@ fn is_hidden(func: &Function, value: Value, wanted: MemFlagsData) -> bool {
 }
 
 /// Makes Cranelift compute `value` right after `inst`, which defines it.
-pub fn pin(func: &mut Function, inst: Inst, mut value: Value) {
+pub fn pin_after(func: &mut Function, inst: Inst, value: Value) {
     let mut pos = FuncCursor::new(func).after_inst(inst);
     pos.use_srcloc(inst);
+    pin(&mut pos, value);
+}
+
+/// Makes Cranelift compute `value` no later than here. An instruction with two results keeps its place,
+/// and takes no code if nothing uses them.
+pub fn pin(pos: &mut FuncCursor, mut value: Value) {
     let ty = pos.func.dfg.value_type(value);
     if ty.is_dynamic_vector() {
         return;

@@ -12,10 +12,10 @@ mod float_minimum;
 mod float_xor;
 mod fused_comparisons;
 mod narrow_operands;
+mod placement;
 mod promises;
 mod pulley_idioms;
 mod shift_amounts;
-mod sinking;
 mod sites;
 mod small_vectors;
 
@@ -28,8 +28,8 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, MemFlags, Opcode, StackSlot};
 use fences::Fences;
 use narrow_operands::NarrowOperands;
+use placement::Placement;
 use promises::Promises;
-use sinking::Sinking;
 use sites::Sites;
 
 /// What only the input of one function can show.
@@ -46,7 +46,7 @@ pub struct Notes {
 pub struct Guards {
     sites: Sites,
     fences: Fences,
-    sinking: Sinking,
+    placement: Placement,
 }
 
 impl Notes {
@@ -94,6 +94,7 @@ impl Notes {
 impl Guards {
     /// No guard changes the graph.
     pub fn after_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
+        self.placement.place_in_loops(cx);
         let (func, target) = (&mut *cx.func, cx.setting.target);
         let graph = cx.cache.graph(func);
         self.sites.compute(func, graph);
@@ -116,6 +117,6 @@ impl Guards {
             pulley_idioms::guard(func, target, inst, opcode, ty);
             wide_selects::guard(func, target, inst, opcode, ty);
         }
-        self.sinking.pin_values(func, graph);
+        self.placement.place_between_calls(cx);
     }
 }

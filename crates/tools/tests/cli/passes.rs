@@ -71,8 +71,7 @@ fn the_list_has_every_pass() {
 fn a_pass_can_be_turned_off_or_run_alone() {
     let (call, slot, branch) = ("call fn0", "explicit_slot 24", "brif");
     for (options, wanted) in [
-        ("", [false, false, false]),
-        ("--disable form-selects", [false, false, true]),
+        ("", [false, false, true]),
         ("--disable promote --disable unroll", [false, true, true]),
         ("--only inline", [false, true, true]),
         ("--only fold --only merge-blocks", [true, true, true]),

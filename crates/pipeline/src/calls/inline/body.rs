@@ -1,7 +1,8 @@
 //! A function that is fit to be inlined, and what the policy asks of it.
 
 use super::size::Size;
-use super::spills::{most_spill_bytes, spill_bytes};
+use cranelift_sroa::calls::Frames;
+
 use crate::calls::names::declared_names;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::StackSlot;
@@ -29,6 +30,7 @@ pub struct Body {
     /// See [`Size::bulk`].
     pub bulk: u32,
     pub frame_bytes: u64,
+    pub outgoing_bytes: u64,
     /// The block that returns, if there is just one.
     pub only_exit: Option<Block>,
     /// It has a tail call, so it can replace only a tail call.
@@ -77,7 +79,7 @@ impl Body {
         {
             return None;
         }
-        let dfg = &source.dfg;
+        let (dfg, frames) = (&source.dfg, Frames::new(isa));
         let params = source.signature.params.iter();
         let struct_bytes = (params.filter(|_| copies_struct_arguments(isa))).filter_map(|param| {
             match param.purpose {
@@ -119,13 +121,14 @@ impl Body {
             blocks,
             outliving: std::mem::take(&mut profile.outliving),
             bulk: size.bulk,
-            frame_bytes: frame_bytes(source) + struct_bytes.clone().sum::<u64>(),
+            outgoing_bytes: frames.outgoing(source, calls.clone()),
+            frame_bytes: frames.slots(source) + struct_bytes.clone().sum::<u64>(),
             only_exit: only_exit.and_then(|&inst| source.layout.inst_block(inst)),
             has_tail_call: calls.clone().any(|call| opcode(call).is_return()),
             has_returning_call: calls.clone().any(|call| !opcode(call).is_return()),
             fits_try_call: struct_bytes.count() == 0 && calls.all(fits_try_call),
             is_always_inlined: options.inline_hint == InlineHint::Always,
-            most_spill_bytes: most_spill_bytes(size.values),
+            most_spill_bytes: frames.most_spills(size.values),
             spill_bytes: OnceLock::new(),
             may_trap: OnceLock::new(),
         })
@@ -155,20 +158,11 @@ impl Body {
         })
     }
 
-    /// Whether its [spills](spill_bytes) may take more than `room`.
-    pub fn spills_beyond(&self, room: u64) -> bool {
+    /// Whether its spills may take more than `room`.
+    pub fn spills_beyond(&self, frames: Frames, room: u64) -> bool {
         self.most_spill_bytes > room
-            && *(self.spill_bytes).get_or_init(|| spill_bytes(&self.func, &self.blocks)) > room
+            && *(self.spill_bytes).get_or_init(|| frames.spills(&self.func, &self.blocks)) > room
     }
-}
-
-/// A slot that asks for more than the usual alignment may be put after as much padding.
-pub fn frame_bytes(func: &Function) -> u64 {
-    let padded = |slot: &StackSlotData| {
-        let align = 1u64 << slot.align_shift.min(32);
-        u64::from(slot.size) + align.saturating_sub(16)
-    };
-    func.sized_stack_slots.values().map(padded).sum()
 }
 
 /// Text can refer to an entry that the function's table of names lacks.

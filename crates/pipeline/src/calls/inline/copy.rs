@@ -26,6 +26,9 @@ pub struct Maps {
     /// The callees of the caller, by the hash of their names, and how many of them that has.
     declared: FxHashMap<u64, FuncRef>,
     hashed: usize,
+    /// The same for its global values.
+    symbols: FxHashMap<u64, GlobalValue>,
+    symbols_listed: usize,
 }
 
 pub struct Copier<'a> {
@@ -170,7 +173,21 @@ impl InstructionMapper for Copier<'_> {
                 if let GlobalValueData::Symbol { name, .. } = &mut data {
                     *name = this.map_name(name);
                 }
-                this.func.create_global_value(data)
+                // Cranelift would hoist and spill each declaration of one symbol by itself.
+                let (all, maps) = (&this.func.global_values, &mut *this.maps);
+                let hasher = *maps.symbols.hasher();
+                for own in (maps.symbols_listed..all.len()).map(GlobalValue::new) {
+                    maps.symbols
+                        .entry(hasher.hash_one(&all[own]))
+                        .or_insert(own);
+                }
+                maps.symbols_listed = all.len();
+                let known = maps
+                    .symbols
+                    .get(&hasher.hash_one(&data))
+                    .copied()
+                    .filter(|&own| all[own] == data);
+                known.unwrap_or_else(|| this.func.create_global_value(data))
             },
         )
     }

@@ -8,4 +8,3 @@ mod copy;
 pub mod decision;
 pub mod policy;
 pub mod size;
-mod spills;

@@ -1,6 +1,6 @@
 //! The policy: which calls are worth their code. All figures are in instructions.
 
-use super::body::{Body, frame_bytes};
+use super::body::Body;
 use super::decision::{CallDecision, CallReport};
 use super::size::{call_weight, discounted, size, weight};
 use crate::calls::library::{Entry, WithLibrary};
@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Function, Inst, Opcode, UserFuncName};
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::Options;
 use cranelift_sroa::calls::{
-    Argument, CallSite, CallSites, float_operation, fold_inst, insts, resolved, taken_edge,
+    Argument, CallSite, CallSites, Frames, float_operation, fold_inst, insts, resolved, taken_edge,
 };
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
@@ -184,16 +184,21 @@ pub struct Caller {
     is_shared: bool,
     /// Its slots as it came.
     stock_frame: u64,
+    /// The space for the arguments of its own calls, from the first round on.
+    stock_outgoing: Option<u64>,
+    frames: Frames,
     /// What it may still grow by, from the first round on.
     code_left: Option<u32>,
 }
 
 impl Caller {
-    pub fn new(func: &Function, is_shared: bool) -> Self {
+    pub fn new(func: &Function, frames: Frames, is_shared: bool) -> Self {
         Self {
             calls_out: true,
             is_shared,
-            stock_frame: frame_bytes(func),
+            stock_frame: frames.slots(func),
+            stock_outgoing: None,
+            frames,
             code_left: None,
         }
     }
@@ -229,12 +234,15 @@ impl Caller {
             FRAME_ALLOWANCE
         };
         let most = sites.most_slot_bytes.unwrap_or(u64::MAX);
+        let (frames, slots) = (self.frames, self.frames.slots(func));
+        let mut outgoing = frames.outgoing(func, sites.calls.iter().map(|site| site.inst));
+        let stock_frame = self.stock_frame + *self.stock_outgoing.get_or_insert(outgoing);
         let mut frame_left = most
-            .min(self.stock_frame + allowance)
-            .saturating_sub(frame_bytes(func));
+            .min(stock_frame + allowance)
+            .saturating_sub(slots + outgoing);
         // The spills of several callees share their space.
-        let spill_room = (most / 2).min(self.stock_frame + allowance);
-        let has_large_frame = frame_bytes(func) > RECURSIVE_FRAME_ALLOWANCE;
+        let spill_room = (most / 2).min(self.stock_frame + allowance + frames.saved_registers());
+        let has_large_frame = slots > RECURSIVE_FRAME_ALLOWANCE;
         let code_left = self
             .code_left
             .get_or_insert(own_size.saturating_add(CODE_ALLOWANCE));
@@ -254,6 +262,7 @@ impl Caller {
             // A tail call frees the frame before the callee's own calls, which may recurse.
             let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
+            let frame_growth = body.frame_bytes + body.outgoing_bytes.saturating_sub(outgoing);
             if sites.returns_twice {
                 call.report.decision = CallDecision::ReturnsTwice;
             } else if sites.is_rigid || is_tail_call && sites.has_readonly_loads {
@@ -261,14 +270,17 @@ impl Caller {
                 call.report.decision = CallDecision::Unsupported;
             } else if growth > *code_left && !body.is_always_inlined {
                 call.report.decision = CallDecision::CodeGrowth;
-            } else if body.frame_bytes > frame_left || body.spills_beyond(spill_room) || holds_frame
+            } else if frame_growth > frame_left
+                || body.spills_beyond(frames, spill_room)
+                || holds_frame
             {
                 call.report.decision = CallDecision::FrameGrowth;
             } else if !may_change() {
                 call.report.decision = CallDecision::PastLimit;
             } else {
                 *code_left = code_left.saturating_sub(growth);
-                frame_left -= body.frame_bytes;
+                frame_left -= frame_growth;
+                outgoing = outgoing.max(body.outgoing_bytes);
                 chosen.push((call.report.inst, body));
             }
         }

@@ -324,6 +324,7 @@ impl Folder {
             }
             data if ended_slot(&data).is_some() => {}
             data if data.opcode().is_call() => {
+                self.values.calls += u32::from(!func.is_effectively_cold(at.graph.block(at.node)));
                 self.memory.forget();
                 if call_directly(func, inst) {
                     self.note_change();

@@ -58,15 +58,19 @@ impl Hash for Key {
 }
 
 #[derive(Default)]
-pub struct Values(FxHashMap<Key, (Value, Node)>);
+pub struct Values {
+    latest: FxHashMap<Key, (Value, Node, u32)>,
+    /// How many calls the sweep has passed.
+    pub calls: u32,
+}
 
 impl Values {
     pub fn reset(&mut self, func: &Function) {
         // Clearing a table takes as long as it is large.
-        if self.0.capacity() > 1024 + 16 * func.dfg.num_values() {
-            self.0 = FxHashMap::default();
+        if self.latest.capacity() > 1024 + 16 * func.dfg.num_values() {
+            self.latest = FxHashMap::default();
         }
-        self.0.clear();
+        self.latest.clear();
     }
 
     /// An equal value that can be used in `node`. If there is none, `result` is the latest.
@@ -78,11 +82,17 @@ impl Values {
         key: Key,
         result: Value,
     ) -> Option<Value> {
-        let latest = self.0.entry(key).or_insert((result, node));
-        if latest.0 != result && dominators.dominates(latest.1, node) {
+        // Any other would have to be spilled to get past a call. Cranelift makes sums again.
+        let calls = if matches!(key, Key::Packed(head, _) if head >> 56 == 0) {
+            0
+        } else {
+            self.calls
+        };
+        let latest = self.latest.entry(key).or_insert((result, node, calls));
+        if latest.0 != result && latest.2 == calls && dominators.dominates(latest.1, node) {
             return Some(latest.0);
         }
-        *latest = (result, node);
+        *latest = (result, node, calls);
         None
     }
 }

@@ -2,6 +2,7 @@
 
 use super::parts::{Home, Input, Plan};
 use crate::analysis::graph::Node;
+use crate::analysis::uses::access::Cause;
 use crate::analysis::uses::access::{Access, Kind};
 use crate::ir::memory::LONGEST_INLINE_COPY;
 use crate::ir::range::{overlap, widen};
@@ -31,6 +32,8 @@ struct Tally {
     words_read: u32,
     words_written: u32,
     written: Range<u32>,
+    /// The stores of less than a word, other than of constants.
+    narrow_stores: u32,
     /// Loads and stores that vanish, less those that taking copies apart adds.
     credit: i64,
 }
@@ -75,6 +78,11 @@ impl Tally {
             Kind::Load | Kind::CopyFrom => self.reads += weight * moved as f32,
             Kind::Store | Kind::CopyTo | Kind::Fill => self.writes += weight * moved as f32,
             Kind::ReadBack => self.read_backs += weight * moved.min(self.words_read) as f32,
+            // An element is read as fast from a narrow store, so packing the word is all loss.
+            _ if access.cause == Cause::Offset => {
+                let fields = self.narrow_stores.min(access.len) as f32;
+                self.write_backs += weight * fields.max(self.words_to_write_back(&access.bytes()));
+            }
             _ => self.write_backs += weight * self.words_to_write_back(&access.bytes()),
         }
     }
@@ -111,6 +119,11 @@ impl Plan {
                 Kind::Load | Kind::CopyFrom => tally.words_read += words_moved(access),
                 Kind::Store | Kind::CopyTo | Kind::Fill => {
                     tally.words_written += words_moved(access);
+                    tally.narrow_stores += u32::from(
+                        access.kind == Kind::Store
+                            && access.len < 8
+                            && uses.fact(input.func, access.value).constant().is_none(),
+                    );
                     widen(&mut tally.written, access.bytes());
                 }
                 Kind::ReadBack => widen(&mut tally.written, access.bytes()),

@@ -10,9 +10,10 @@
 //! intervals of the list of accesses, which is about how the allocator shares spill slots too.
 
 use super::parts::{Input, PartData, Plan};
+use crate::analysis::frame::Frames;
 use crate::analysis::graph::Node;
 use crate::analysis::uses::access::Access;
-use crate::ir::target::{Bank, Banks};
+use crate::ir::target::Banks;
 use crate::slots::merges::{Merges, Part};
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
@@ -103,15 +104,7 @@ impl Pressure {
         }
 
         self.measure(plan, input);
-        let spilled = |load: Load, is_call: bool| -> u64 {
-            let bytes = |(used, bank): (u32, Bank)| {
-                // Once the registers run out, values on their way to another place spill too.
-                let spilled =
-                    used.saturating_sub(bank.unsaved) + used.saturating_sub(bank.registers);
-                u64::from(if is_call { used } else { spilled } * bank.spill_bytes)
-            };
-            load.into_iter().zip(target.banks).map(bytes).sum()
-        };
+        let spilled = |load, is_call| Frames(target).spilled(load, is_call);
         let is_over = |room| move |load, is_call, revived| spilled(load, is_call) + revived > room;
         if spills > room && !self.evict(plan, input, |_| true, is_over(room)).is_empty() {
             // Only a value that is narrower than its spill slot is better off in its own.

@@ -13,10 +13,10 @@
 //! nothing uses the results, it takes no code. One sweep follows the registers that sinking would
 //! cost, and pins values where that is more than a few. Every version from 0.135 on needs this.
 
-use super::barriers::pin;
 use crate::analysis::graph::Graph;
 use crate::ir::memory::has_effects;
 use crate::ir::walk::resolved;
+use crate::workarounds::barriers::pin_after;
 use alloc::vec::Vec;
 
 use cranelift_codegen::entity::SecondaryMap;
@@ -38,14 +38,14 @@ enum Weight {
 }
 
 #[derive(Default)]
-pub struct Sinking {
+pub struct Chains {
     weights: SecondaryMap<Value, Weight>,
     /// The registers that computing all unused values would free, and the values that may free any.
     excess: u32,
     heavy: Vec<(Inst, Value)>,
 }
 
-impl Sinking {
+impl Chains {
     pub fn pin_values(&mut self, func: &mut Function, graph: &Graph) {
         self.weights.clear();
         self.weights.resize(func.dfg.num_values());
@@ -132,7 +132,7 @@ impl Sinking {
             if let Weight::Inputs(2..) =
                 core::mem::replace(&mut self.weights[value], Weight::Inputs(1))
             {
-                pin(func, inst, value);
+                pin_after(func, inst, value);
             }
         }
         self.excess = 0;
