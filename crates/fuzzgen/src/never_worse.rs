@@ -3,7 +3,9 @@
 use crate::case::Case;
 use crate::finding::{Finding, Symptom};
 use crate::target::Target;
-use cranelift_codegen::ir::{ArgumentPurpose, ExternalName, Function, LibCall};
+use cranelift_codegen::ir::{
+    ArgumentPurpose, ExternalName, Function, InstructionData, LibCall, Opcode,
+};
 use cranelift_codegen::verify_function;
 use cranelift_sroa_filetests::{Compiled, catch_panic, compile};
 use std::collections::BTreeSet;
@@ -11,8 +13,8 @@ use std::collections::BTreeSet;
 /// Frames are compared only where a case is optimised anyway, since that takes two compilations.
 pub(crate) fn check(case: &Case, output: &[Function], target: &Target) -> Result<(), Finding> {
     check_symbols(&case.functions, output)?;
-    match case.optimize && !case.inline {
-        true => check_frames(&case.functions, output, target),
+    match case.optimize {
+        true => check_frames(&case.functions, output, target, case.inline),
         false => Ok(()),
     }
 }
@@ -38,11 +40,13 @@ pub(crate) fn check_symbols(input: &[Function], output: &[Function]) -> Result<(
     }
 }
 
-/// No frame is larger than a quarter and 64 bytes more than it was. Inlining may exceed that.
+/// No frame is larger than a quarter and 64 bytes more than it was. Inlining may exceed that in
+/// a function that cannot recur.
 pub(crate) fn check_frames(
     input: &[Function],
     output: &[Function],
     target: &Target,
+    is_inlined: bool,
 ) -> Result<(), Finding> {
     let frame = |func| -> Result<u32, Finding> {
         let code = compiled(func, target)?.code;
@@ -54,7 +58,7 @@ pub(crate) fn check_frames(
     for (before, after) in input
         .iter()
         .zip(output)
-        .filter(|(before, after)| before != after)
+        .filter(|(before, after)| before != after && (!is_inlined || may_recur(after)))
     {
         let (stock, ours) = (frame(before).map_err(Finding::in_stock)?, frame(after)?);
         if ours > stock + stock / 4 + 64 {
@@ -64,6 +68,31 @@ pub(crate) fn check_frames(
         }
     }
     Ok(())
+}
+
+/// Whether `func` calls itself, or through a pointer.
+fn may_recur(func: &Function) -> bool {
+    let mut all = func
+        .layout
+        .blocks()
+        .flat_map(|it| func.layout.block_insts(it));
+    all.any(|inst| match func.dfg.insts[inst] {
+        InstructionData::Call {
+            func_ref,
+            opcode: Opcode::Call,
+            ..
+        }
+        | InstructionData::TryCall { func_ref, .. } => {
+            let name = func.dfg.ext_funcs[func_ref]
+                .name
+                .display(Some(&func.params));
+            name.to_string() == func.name.to_string()
+        }
+        data => matches!(
+            data.opcode(),
+            Opcode::CallIndirect | Opcode::TryCallIndirect
+        ),
+    })
 }
 
 /// `func` as Cranelift compiles it for speed.

@@ -70,7 +70,7 @@ pub(crate) fn compare_filetests(
         inspect(index, &versions)?;
         check_symbols(&versions.stock, &versions.rewritten)?;
         check_symbols(&versions.stock, &versions.inlined)?;
-        check_frames(&versions.stock, &versions.rewritten, target)
+        check_frames(&versions.stock, &versions.rewritten, target, false)
     };
     Ok(all.into_iter().enumerate().map(judge).collect())
 }
