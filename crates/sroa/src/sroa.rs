@@ -3,6 +3,7 @@
 use crate::analysis::answers::Answers;
 use crate::analysis::cache::{Cache, Changed};
 use crate::analysis::epochs::Epochs;
+use crate::analysis::frame::Frames;
 use crate::analysis::special_calls::special_call;
 use crate::analysis::survey::CallSites;
 use crate::analysis::uses::table::Setting;
@@ -132,9 +133,10 @@ impl Sroa {
         (stats.slots_before, stats.bytes_before) = frame_size(m.cx.func);
         (m.progress.is_across_calls, m.progress.may_have_marks) =
             (is_across_calls, is_across_calls);
-        m.progress.most_slot_bytes = m.cx.setting.target.room_below_probe(stats.bytes_before);
+        let graph = m.cx.cache.graph(m.cx.func);
+        m.progress.most_slot_bytes = Frames(m.cx.setting.target).room_below_probe(m.cx.func, graph);
         m.progress.notes.before_passes(&mut m.cx);
-        m.progress.refusal = refusal(&mut m.cx);
+        m.progress.refusal = refusal(&mut m.cx, m.progress.most_slot_bytes);
         match m.progress.refusal {
             Some(remark) => refuse(&mut m, remark),
             None => schedule(&mut m),
@@ -212,13 +214,12 @@ fn sum_up(Manager { cx, progress, .. }: &mut Manager) {
 }
 
 /// Why the whole function must be left alone, if it must.
-fn refusal(cx: &mut Context) -> Option<Remark> {
+fn refusal(cx: &mut Context, most_slot_bytes: Option<u64>) -> Option<Remark> {
     if let Some(remark) = special_call(cx.func, cx.cache, cx.setting) {
         return Some(remark);
     }
     // Spills may grow the frame, and the embedder may have no probe for it to call.
-    let slots = frame_size(cx.func).1;
-    if (cx.setting.target.room_below_probe(slots)).is_some_and(|room| slots > room) {
+    if most_slot_bytes.is_some_and(|room| frame_size(cx.func).1 >= room) {
         return Some(Reason::StackProbe.into());
     }
     if cx.limit.is_reached() {

@@ -1,8 +1,10 @@
 //! A guess of a function's frame: its slots, the arguments of its calls, and its spills. A function
 //! that recurs pays for all three at every level.
 
+use super::graph::Graph;
 use crate::ir::target::{Banks, Target};
-use crate::ir::walk::resolved;
+use crate::ir::walk::{insts, resolved};
+use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentPurpose, Block, Function, Inst, StackSlotData, Value,
@@ -53,6 +55,15 @@ impl Frames {
         let areas = signatures.map(|it| &func.dfg.signatures[it]);
         let areas = areas.map(|it| on_stack(&it.params, PASSED) + on_stack(&it.returns, RETURNED));
         areas.max().unwrap_or(0)
+    }
+
+    /// If `func` may call no stack probe, and a larger frame would: the most bytes of slots that it may
+    /// have. That leaves half of the frame for what the estimate misses.
+    pub(crate) fn room_below_probe(self, func: &Function, graph: &Graph) -> Option<u64> {
+        let probed = (self.0.probed_frame).filter(|&size| self.slots(func) < size)?;
+        let blocks = Vec::from_iter(graph.nodes().map(|node| graph.block(node)));
+        let all = blocks.iter().flat_map(|&block| insts(func, block));
+        Some((probed / 2).saturating_sub(self.outgoing(func, all) + self.spills(func, &blocks)))
     }
 
     /// The frame that values take which fill so many registers at one point. Those that a call does

@@ -50,7 +50,7 @@ pub struct Target {
     /// See [`copies_struct_arguments`].
     pub copies_struct_arguments: bool,
     /// A frame of this size calls a function that the embedder must supply.
-    probed_frame: Option<u64>,
+    pub probed_frame: Option<u64>,
 }
 
 impl Target {
@@ -85,14 +85,6 @@ impl Target {
                 && flags.probestack_strategy() == ProbestackStrategy::Outline)
                 .then(|| 1 << flags.probestack_size_log2().min(32)),
         }
-    }
-
-    /// If a function with so many bytes of slots calls no stack probe, and a larger one would: the
-    /// most that it may have, which leaves room for spills and arguments.
-    pub fn room_below_probe(self, slots: u64) -> Option<u64> {
-        self.probed_frame
-            .filter(|&size| slots < size)
-            .map(|size| size / 2)
     }
 
     /// Which of the [`Banks`] holds a value of `ty`, and for how many registers it counts.
