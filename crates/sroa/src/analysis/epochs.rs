@@ -155,6 +155,11 @@ impl Epochs {
         self.records[access].address.is_some()
     }
 
+    /// Whether the input had no store or call between two accesses.
+    pub(crate) fn are_of_one_epoch(&self, a: Inst, b: Inst) -> bool {
+        self.has_record(a) && self.records[a].epoch == self.records[b].epoch
+    }
+
     /// Whether `later` may be merged with `earlier`, if they turn out to touch the same bytes.
     ///
     /// It may if Cranelift merges the two in the input, or if `earlier` is a load and no store or

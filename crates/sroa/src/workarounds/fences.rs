@@ -31,6 +31,8 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, Instruct
 
 /// After so many accesses, a fence is cheaper than a longer search.
 const MOST_OPEN: usize = 32;
+/// The same where the input had no store or call, so that the fence would undo merges of stock's.
+const MOST_IN_AN_EPOCH: usize = 160;
 
 #[derive(Default)]
 pub struct Fences {
@@ -65,7 +67,10 @@ impl Fences {
                 let open = &self.open[start..];
                 let mut alike = open.iter().filter(|it| may_match(&func.dfg, it, &access));
                 let mut stays = alike.clone().next().is_none();
-                if open.len() == MOST_OPEN || !alike.all(|it| epochs.may_merge(it, &access)) {
+                let is_full = open.len() >= MOST_OPEN
+                    && (open.len() == MOST_IN_AN_EPOCH
+                        || !epochs.are_of_one_epoch(open[open.len() - 1].inst, inst));
+                if is_full || !alike.all(|it| epochs.may_merge(it, &access)) {
                     fence_before(func, inst);
                     self.open.truncate(start);
                     stays = true;
