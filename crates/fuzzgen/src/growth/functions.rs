@@ -38,6 +38,11 @@ pub(super) const SHAPES: &[Entry] = &[
     ("slots that are live across as many branches", live_slots),
     ("tables that may leave for one exit", early_exits),
     ("results of calls that are summed in a slot", summed_results),
+    ("instructions before as wide a table in a loop", wide_table),
+    (
+        "calls that take a byte from as many edges",
+        byte_from_many_edges,
+    ),
 ];
 
 /// `v0` is a number, and `v1` points outside. `fn0` is `memcpy`, and `fn1` is unknown.
@@ -452,4 +457,40 @@ fn summed_results(n: u32) -> String {
         )
     });
     function(&slots(1, 8), &(initialize(1) + &steps + &read_all(1)))
+}
+
+fn wide_table(n: u32) -> String {
+    let body = format!(
+        "{}
+         v2 = ireduce.i32 v0
+         jump block1(v2)
+     block1(v11: i32):
+         {}
+         br_table v{last}1, block2, [{}block3]
+     block3:
+         jump block1(v{last}1)
+     block2:
+         return v0",
+        initialize(1),
+        each(2..=n + 1, |i| format!("v{i}1 = rotl v{}1, v0", i - 1)),
+        "block3, ".repeat(n as usize),
+        last = n + 1,
+    );
+    function(&slots(1, 8), &body)
+}
+
+fn byte_from_many_edges(n: u32) -> String {
+    let body = format!(
+        "{}
+         v2 = load.i8 v1
+         v3 = ireduce.i32 v0
+         br_table v3, block1(v2), [{}block1(v2)]
+     block1(v4: i8):
+         {}
+         return v0",
+        initialize(1),
+        "block1(v2), ".repeat(n as usize),
+        each(1..=n, |_| "call fn2(v4)".to_owned()),
+    );
+    function(&format!("{}\nfn2 = %takes_byte(i8)", slots(1, 8)), &body)
 }

@@ -27,7 +27,7 @@ use cranelift_codegen::ir::{
 };
 use smallvec::{SmallVec, smallvec};
 
-/// How many values are looked at for where an operand comes from.
+/// How many values, and how many edges of each, are looked at for where an operand comes from.
 const MOST_SOURCES: usize = 16;
 
 type Sources = SmallVec<[Value; MOST_SOURCES]>;
@@ -166,7 +166,9 @@ fn sources(func: &Function, graph: &Graph, value: Value) -> Option<Sources> {
         };
         match dfg.value_def(source) {
             ValueDef::Param(block, index) if Some(block) != func.layout.entry_block() => {
-                for &edge in graph.predecessors(graph.node(block)?) {
+                let edges = graph.predecessors(graph.node(block)?);
+                (edges.len() <= MOST_SOURCES).then_some(())?;
+                for &edge in edges {
                     add(graph.argument(edge, index)?)?;
                 }
             }

@@ -2,7 +2,7 @@
 
 use crate::ir::constant::literal;
 use crate::ir::memory::has_effects;
-use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Value, types};
 
 /// From this cost on, a spill and a reload are cheaper.
 pub const WORTH_A_SPILL: u8 = 8;
@@ -39,7 +39,25 @@ pub fn pure_result(dfg: &DataFlowGraph, inst: Inst) -> Option<(Value, u8)> {
         },
     };
     match *dfg.inst_results(inst) {
-        [result] if !dfg.value_type(result).is_dynamic_vector() => Some((result, cost)),
+        [result] if is_lowered_alone(dfg, inst, result) => Some((result, cost)),
         _ => None,
     }
+}
+
+/// Backends take some operations on other types only as part of a pattern, or count on the optimiser
+/// to remove them. A pin or a hidden operand would break that.
+#[inline]
+fn is_lowered_alone(dfg: &DataFlowGraph, inst: Inst, result: Value) -> bool {
+    use Opcode::*;
+    use types::*;
+    let is_basic = matches!(
+        dfg.insts[inst].opcode(),
+        Iadd | Isub | Band | Bor | Bxor | Fadd | Fsub | Fmul | Fdiv | Sqrt | Splat
+    );
+    let fits = |&value: &Value| match dfg.value_type(value) {
+        I8 | I16 | I32 | I64 | F32 | F64 => true,
+        I8X16 | I16X8 | I32X4 | I64X2 | F32X4 | F64X2 => is_basic,
+        _ => false,
+    };
+    fits(&result) && dfg.inst_args(inst).iter().all(fits)
 }

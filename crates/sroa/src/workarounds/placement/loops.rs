@@ -46,6 +46,9 @@ const SCRATCH: u32 = 4;
 /// The frame that the hoisted values of one loop may take as spills.
 const SPILL_ROOM: u64 = 32;
 
+/// The bytes of slots that all loops may get, beside those that the input had.
+const SLOT_ROOM: u64 = 40;
+
 /// A pure value of a loop.
 #[derive(Clone, Copy, Default)]
 struct Invariant {
@@ -84,11 +87,14 @@ pub struct Loops {
     pinned: FxHashSet<(Value, Node)>,
     stored: FxHashSet<(Value, Node)>,
     slots: FxHashMap<Value, StackSlot>,
+    slot_room: u64,
+    /// The roots that are to stay in their loops, each with its header.
+    held: Vec<(Value, Node)>,
 }
 
 impl Loops {
-    /// Tells whether it changed anything.
-    pub fn place(&mut self, func: &mut Function, flow: Flow, target: Target) -> bool {
+    /// Tells whether it changed anything. The passes have `freed` so many bytes of slots.
+    pub fn place(&mut self, func: &mut Function, flow: Flow, target: Target, freed: u64) -> bool {
         self.invariants.clear();
         self.counted.clear();
         self.pressures.clear();
@@ -106,6 +112,13 @@ impl Loops {
             self.settle(func, flow, target, root);
         }
         self.roots = roots;
+        // Last, so that no load is hoisted above its store.
+        self.slot_room = SLOT_ROOM + freed;
+        for (root, header) in core::mem::take(&mut self.held) {
+            if flow.graph.definition(func, root) >= Some(header) {
+                self.hold(func, flow, target, root, header);
+            }
+        }
         func.dfg.num_insts() > insts
     }
 
@@ -151,13 +164,10 @@ impl Loops {
                 }
             }
             let mut operands = SmallVec::<[Value; 8]>::from_slice(dfg.inst_args(inst));
-            for &edge in flow
-                .graph
-                .successors(node)
-                .iter()
-                .filter(|_| inst == flow.graph.terminator(node))
-            {
-                operands.extend(flow.graph.passed(edge).iter().filter_map(|it| it.expand()));
+            if inst == flow.graph.terminator(node) {
+                for &edge in flow.graph.successors(node) {
+                    operands.extend(flow.graph.passed(edge).iter().filter_map(|it| it.expand()));
+                }
             }
             for operand in operands {
                 self.note_use(func, flow, target, resolved(dfg, operand), node, header);
@@ -238,7 +248,7 @@ impl Loops {
         };
         let Some(outer) = outermost(earliest) else {
             if cost >= WORTH_A_SPILL {
-                self.hold(func, flow, target, value, header);
+                self.held.push((value, header));
             }
             return;
         };
@@ -251,7 +261,7 @@ impl Loops {
         let is_free = has_register && !has_call;
         pressure.spilled += if is_free { 0 } else { target.spill_bytes(ty) };
         if pressure.spilled > SPILL_ROOM && !is_free {
-            self.hold(func, flow, target, value, header);
+            self.held.push((value, header));
         } else if has_register && !pressure.has_warm_call || cost >= WORTH_A_SPILL {
             self.hoist(func, flow, value, outer);
         }
@@ -305,8 +315,9 @@ impl Loops {
                 open.extend(self.invariants[arg].earliest.take().map(|_| arg));
             }
             let known = outside.iter().find(|(_, arg)| self.slots.contains_key(arg));
-            if let (Some(&(index, arg)), true) = (known.or(outside.first()), inside.is_empty()) {
-                let slot = self.store_before(func, flow, target, arg, header);
+            if let (Some(&(index, arg)), true) = (known.or(outside.first()), inside.is_empty())
+                && let Some(slot) = self.store_before(func, flow, target, arg, header)
+            {
                 let (ty, mut pos) = (func.dfg.value_type(arg), before(func, inst));
                 let address = pos.ins().stack_addr(target.pointer, slot, 0);
                 let reloaded = pos.ins().load(ty, plain_flags(), address, 0);
@@ -322,21 +333,26 @@ impl Loops {
         target: Target,
         value: Value,
         header: Node,
-    ) -> StackSlot {
-        let slot = *self.slots.entry(value).or_insert_with(|| {
-            let size = func.dfg.value_type(value).bytes();
-            func.create_sized_stack_slot(StackSlotData::new(
-                StackSlotKind::ExplicitSlot,
-                size,
-                size.ilog2() as u8,
-            ))
-        });
+    ) -> Option<StackSlot> {
+        let slot = match self.slots.get(&value) {
+            Some(&slot) => slot,
+            None => {
+                let size = func.dfg.value_type(value).bytes();
+                self.slot_room = self.slot_room.checked_sub(size.max(8).into())?;
+                let data =
+                    StackSlotData::new(StackSlotKind::ExplicitSlot, size, size.ilog2() as u8);
+                *self
+                    .slots
+                    .entry(value)
+                    .or_insert(func.create_sized_stack_slot(data))
+            }
+        };
         if self.stored.insert((value, header)) {
             let mut pos = before(func, entrance(flow, header));
             let address = pos.ins().stack_addr(target.pointer, slot, 0);
             pos.ins().store(plain_flags(), value, address, 0);
         }
-        slot
+        Some(slot)
     }
 }
 

@@ -36,7 +36,9 @@ impl Placement {
     pub fn place_in_loops(&mut self, cx: &mut Context) {
         if cx.cache.graph(cx.func).has_cycles() {
             let flow = cx.cache.flow(cx.func);
-            let changed = self.loops.place(cx.func, flow, cx.setting.target);
+            let changed = self
+                .loops
+                .place(cx.func, flow, cx.setting.target, cx.savings.freed);
             cx.cache
                 .invalidate(cx.func, Changed::Instructions.when(changed));
         }

@@ -17,7 +17,7 @@ use crate::ir::constant::literal;
 use crate::ir::walk::resolved;
 use crate::workarounds::barriers::hide_operand_as;
 use cranelift_codegen::FxHashMap;
-use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, types};
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value};
 
 const TOLERATED: u32 = 2;
 
@@ -62,7 +62,6 @@ impl Repeats {
                 let [own, other] = [index, 1 - index].map(|it| resolved(dfg, args[it]));
                 if !matches!(pure_result(dfg, inst), Some((_, 1..WORTH_A_SPILL)))
                     || literal(dfg, own).is_some()
-                    || dfg.value_type(own) == types::I128
                 {
                     continue;
                 }
