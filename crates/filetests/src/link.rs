@@ -24,7 +24,7 @@ pub struct Names {
 
 impl Names {
     /// The names of `functions`.
-    pub fn of(functions: &[Function]) -> Self {
+    pub fn of<'a>(functions: impl IntoIterator<Item = &'a Function>) -> Self {
         let mut names = Self::default();
         for func in functions {
             match &func.name {

@@ -2,13 +2,14 @@
 
 use crate::fault::{catch_panic, in_function};
 use crate::input::PassOptions;
-use crate::link::{Names, symbol};
+use crate::link::{Names, referents, symbol};
 use crate::timing;
 use anyhow::{Result, anyhow, bail, ensure};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, InstBuilder, TrapCode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
+use cranelift_sroa::calls::names_float_environment;
 use cranelift_sroa::text;
 use cranelift_sroa_pipeline::{Outcome, Pipeline, Promised, Promises, name_of};
 use rayon::prelude::*;
@@ -22,7 +23,7 @@ pub fn prepare(
     options: &PassOptions,
 ) -> Result<Vec<Outcome>> {
     let (mut pipeline, promises) = set_up(functions, isa, options)?;
-    let callees = callees(functions, &pipeline, &promises);
+    let callees = callees(functions.iter(), &pipeline, &promises);
     let outcomes = catch_panic(|| pipeline.prepare_module(functions, isa, &callees))?;
     outcomes.iter().for_each(timing::record_ours);
     let finished =
@@ -41,14 +42,24 @@ pub fn prepare(
 
 /// As [`prepare`], and then has `compile` work on each function that is not dropped, in parallel.
 /// Where that fails on our output, it gets the input, unless the options forbid that.
+///
+/// `neighbours` are the functions of other files that go into the same object.
 pub fn prepare_and_compile<T: Send>(
     functions: &[Function],
+    neighbours: &[&Function],
     isa: &dyn TargetIsa,
     options: &PassOptions,
     compile: impl Fn(&mut Context) -> Result<T> + Sync,
 ) -> Result<Vec<(Outcome, Option<T>)>> {
     let (mut pipeline, promises) = set_up(functions, isa, options)?;
-    let callees = callees(functions, &pipeline, &promises);
+    if let Some(exports) = &mut pipeline.module.exports {
+        exports.extend(neighbours.iter().copied().flat_map(referents));
+    }
+    let all = functions.iter().chain(neighbours.iter().copied());
+    let callees = callees(all, &pipeline, &promises);
+    pipeline.options.changes_float_environment |= neighbours
+        .iter()
+        .any(|func| names_float_environment(func, &callees));
     let all = catch_panic(|| {
         pipeline.compile_module(functions, isa, &callees, |index, ctx| {
             in_function(index, &functions[index].name, || {
@@ -117,12 +128,12 @@ fn set_up(
     Ok((pipeline, module.promises))
 }
 
-fn callees<'a>(
-    functions: &[Function],
+fn callees<'a, 'f>(
+    functions: impl Iterator<Item = &'f Function> + Clone,
     pipeline: &Pipeline,
     promises: &'a Promises,
 ) -> Promised<'a, Names> {
-    let mut callees = Promised::new(promises, Names::of(functions));
+    let mut callees = Promised::new(promises, Names::of(functions.clone()));
     for func in functions {
         callees.expose_addresses_in(func);
     }

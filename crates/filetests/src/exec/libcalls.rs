@@ -81,7 +81,7 @@ block0(v0: FIRST, v1: FIRST, v2: FIRST):
 /// Each signature gets a definition of its own, since frontends differ in the calling convention
 /// and in whether they declare the result.
 pub(super) fn supply(functions: &mut Vec<Function>) -> Result<()> {
-    let names = Names::of(functions);
+    let names = Names::of(&*functions);
     let mut wanted: Vec<(LibCall, Signature)> = Vec::new();
     for func in functions.iter_mut() {
         for callee in func.dfg.ext_funcs.keys() {

@@ -2,6 +2,7 @@
 
 use crate::{advice, console};
 use anyhow::{Result, ensure};
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_sroa_filetests::object;
 use cranelift_sroa_filetests::{
@@ -77,18 +78,9 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut all = Vec::new();
     for (position, (file, isa)) in files.iter().zip(&isas).enumerate() {
-        let mut passes = args.passes.clone();
-        if passes.module.is_some() {
-            let others = files
-                .iter()
-                .enumerate()
-                .filter(|&(other, _)| other != position);
-            let others = others.flat_map(|(_, file)| &file.functions);
-            passes
-                .also_exported
-                .extend(others.flat_map(link::referents));
-        }
-        all.push(compile_file(file, &**isa, &passes, args).map_err(|error| file.locate(error))?);
+        let others = files.iter().enumerate().filter(|it| it.0 != position);
+        let others = Vec::from_iter(others.flat_map(|(_, file)| &file.functions));
+        all.push(compile_file(file, &others, &**isa, args).map_err(|error| file.locate(error))?);
     }
     if let Some(path) = &args.output {
         console::write(path, &object(&files, &all, isas[0].clone())?)?;
@@ -128,14 +120,14 @@ struct Output {
 
 fn compile_file(
     file: &ClifFile,
+    neighbours: &[&Function],
     isa: &dyn TargetIsa,
-    passes: &PassOptions,
     args: &Args,
 ) -> Result<Vec<Output>> {
     let bar = console::progress_bar("Compiling", file.functions.len());
-    let mut passes = passes.clone();
+    let mut passes = args.passes.clone();
     passes.settings.enabled = Some(!args.no_sroa);
-    let all = prepare_and_compile(&file.functions, isa, &passes, |ctx| {
+    let all = prepare_and_compile(&file.functions, neighbours, isa, &passes, |ctx| {
         let compiled = compile_context(ctx, isa)?;
         let text = describe(&compiled, isa, args)?;
         bar.inc(1);

@@ -88,6 +88,46 @@ fn run_lines_and_other_files_reach_local_functions() {
 }
 
 #[test]
+fn files_of_one_object_know_what_the_others_name() {
+    let scratch = scratch(MODULE);
+    scratch.write(
+        "user.clif",
+        "target x86_64
+         function %user(i64, f64) -> f64 {
+             ss0 = explicit_slot 8
+             sig0 = (i64) -> i32
+         block0(v0: i64, v1: f64):
+             v2 = stack_addr.i64 ss0
+             v3 = fadd v1, v1
+             store notrap v3, v2
+             v4 = call_indirect sig0, v0(v0)
+             v5 = load.f64 notrap v2
+             return v5
+         }",
+    );
+    for (callee, size) in [
+        ("puts(i64)", 0),
+        ("_setjmp(i64)", 8),
+        ("fesetround(i32)", 8),
+    ] {
+        scratch.write(
+            "other.clif",
+            format!(
+                "target x86_64
+                 function %other() -> i64 {{
+                     fn0 = %{callee} -> i32
+                 block0:
+                     v0 = func_addr.i64 fn0
+                     return v0
+                 }}"
+            ),
+        );
+        let text = scratch.run("compile -p other.clif user.clif").ok();
+        assert_has(&text, &[&format!("ss0 = explicit_slot {size}")]);
+    }
+}
+
+#[test]
 fn the_file_may_be_saved_in_any_way_or_piped() {
     let command = "sroa a.clif --inline --module a.json";
     let clean = scratch(MODULE).run(command).ok();
