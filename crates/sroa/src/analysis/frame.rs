@@ -15,9 +15,6 @@ use cranelift_codegen::isa::TargetIsa;
 const PASSED: Banks<u32> = [6, 8];
 const RETURNED: Banks<u32> = [2, 2];
 
-/// No value takes more to spill.
-const LARGEST_SPILL: u64 = 16;
-
 /// Estimates the parts of a frame on one target.
 #[derive(Clone, Copy)]
 pub struct Frames(pub(crate) Target);
@@ -78,15 +75,10 @@ impl Frames {
         bytes.sum()
     }
 
-    /// What saving all the integer registers takes. A function and its inlined callees share that.
-    pub fn saved_registers(self) -> u64 {
+    /// What saving all the integer registers takes.
+    fn saved_registers(self) -> u64 {
         let bank = self.0.banks[0];
         u64::from((bank.registers - bank.unsaved) * bank.spill_bytes)
-    }
-
-    /// A bound on [`Frames::spills`], for a function that defines so many values.
-    pub fn most_spills(self, values: u32) -> u64 {
-        u64::from(values) * LARGEST_SPILL
     }
 
     /// The most bytes that values take at once.
@@ -117,7 +109,11 @@ impl Frames {
                 for &result in dfg.inst_results(inst) {
                     set(&mut load, result, false);
                 }
-                most = most.max(self.spilled(load, dfg.insts[inst].opcode().is_call()));
+                let opcode = dfg.insts[inst].opcode();
+                // A `try_call` overwrites every register, so the prologue saves them all.
+                let saved =
+                    u64::from(opcode.is_call() && opcode.is_branch()) * self.saved_registers();
+                most = most.max(self.spilled(load, opcode.is_call()) + saved);
                 let operands = dfg.inst_values(inst).map(|value| resolved(dfg, value));
                 for value in operands.filter(|&value| !is_free(value)) {
                     set(&mut load, value, true);

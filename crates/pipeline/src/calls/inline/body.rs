@@ -42,7 +42,7 @@ pub struct Body {
     /// Some access of it has an alias region.
     pub has_regions: bool,
     pub is_always_inlined: bool,
-    most_spill_bytes: u64,
+
     spill_bytes: OnceLock<u64>,
     may_trap: OnceLock<bool>,
 }
@@ -128,7 +128,7 @@ impl Body {
             has_returning_call: calls.clone().any(|call| !opcode(call).is_return()),
             fits_try_call: struct_bytes.count() == 0 && calls.all(fits_try_call),
             is_always_inlined: options.inline_hint == InlineHint::Always,
-            most_spill_bytes: frames.most_spills(size.values),
+
             spill_bytes: OnceLock::new(),
             may_trap: OnceLock::new(),
         })
@@ -158,10 +158,9 @@ impl Body {
         })
     }
 
-    /// Whether its spills may take more than `room`.
-    pub fn spills_beyond(&self, frames: Frames, room: u64) -> bool {
-        self.most_spill_bytes > room
-            && *(self.spill_bytes).get_or_init(|| frames.spills(&self.func, &self.blocks)) > room
+    /// The bytes that its values take in a frame.
+    pub fn spills(&self, frames: Frames) -> u64 {
+        *(self.spill_bytes).get_or_init(|| frames.spills(&self.func, &self.blocks))
     }
 }
 

@@ -26,7 +26,7 @@ const ACCESS_BONUS: u32 = 3;
 const LARGEST_MERGER: u32 = 3000;
 /// What a caller may grow by, beside doubling.
 const CODE_ALLOWANCE: u32 = 1500;
-/// How many more bytes of slots a caller may have than it came with.
+/// What a caller's frame may grow by, beside a quarter.
 const FRAME_ALLOWANCE: u64 = 1024;
 /// The same for one that may recur, and would pay at every level.
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
@@ -186,6 +186,8 @@ pub struct Caller {
     stock_frame: u64,
     /// The space for the arguments of its own calls, from the first round on.
     stock_outgoing: Option<u64>,
+    /// The most that a body which it has taken in spills.
+    spills: u64,
     frames: Frames,
     /// What it may still grow by, from the first round on.
     code_left: Option<u32>,
@@ -198,6 +200,7 @@ impl Caller {
             is_shared,
             stock_frame: frames.slots(func),
             stock_outgoing: None,
+            spills: 0,
             frames,
             code_left: None,
         }
@@ -238,10 +241,8 @@ impl Caller {
         let mut outgoing = frames.outgoing(func, sites.calls.iter().map(|site| site.inst));
         let stock_frame = self.stock_frame + *self.stock_outgoing.get_or_insert(outgoing);
         let mut frame_left = most
-            .min(stock_frame + allowance)
+            .min(stock_frame + stock_frame / 4 + allowance)
             .saturating_sub(slots + outgoing);
-        // The spills of several callees share their space.
-        let spill_room = (most / 2).min(self.stock_frame + allowance + frames.saved_registers());
         let has_large_frame = slots > RECURSIVE_FRAME_ALLOWANCE;
         let code_left = self
             .code_left
@@ -263,6 +264,8 @@ impl Caller {
             let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
             let frame_growth = body.frame_bytes + body.outgoing_bytes.saturating_sub(outgoing);
+            // The spills of several callees share their space.
+            let spills = self.spills.max(body.spills(frames));
             if sites.returns_twice {
                 call.report.decision = CallDecision::ReturnsTwice;
             } else if sites.is_rigid || is_tail_call && sites.has_readonly_loads {
@@ -270,16 +273,14 @@ impl Caller {
                 call.report.decision = CallDecision::Unsupported;
             } else if growth > *code_left && !body.is_always_inlined {
                 call.report.decision = CallDecision::CodeGrowth;
-            } else if frame_growth > frame_left
-                || body.spills_beyond(frames, spill_room)
-                || holds_frame
-            {
+            } else if frame_growth + spills > frame_left || holds_frame {
                 call.report.decision = CallDecision::FrameGrowth;
             } else if !may_change() {
                 call.report.decision = CallDecision::PastLimit;
             } else {
                 *code_left = code_left.saturating_sub(growth);
                 frame_left -= frame_growth;
+                self.spills = spills;
                 outgoing = outgoing.max(body.outgoing_bytes);
                 chosen.push((call.report.inst, body));
             }

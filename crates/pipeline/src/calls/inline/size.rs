@@ -60,8 +60,6 @@ pub struct Size {
     pub hot: u32,
     /// What it takes of the compiler's time, in instructions.
     pub bulk: u32,
-    /// Its parameters and results, but for constants and addresses.
-    pub values: u32,
     /// Its calls and returns, and what else may depend on the function that it is in.
     pub unusual: Vec<Inst>,
 }
@@ -70,27 +68,28 @@ impl Size {
     pub fn of(func: &Function, blocks: &[Block]) -> Self {
         use InstructionData as Data;
         let (dfg, mut size) = (&func.dfg, Self::default());
-        let (mut bulk, mut values) = (0, 0);
+        let mut bulk = 0;
         for &block in blocks {
-            values += dfg.num_block_params(block);
             bulk += dfg.num_block_params(block) / OPERANDS_PER_INST;
             let mut own = 0u32;
             for inst in insts(func, block) {
                 own = own.saturating_add(weight(func, inst));
                 bulk += 1;
                 match dfg.insts[inst] {
-                    Data::UnaryImm { .. } | Data::StackAddr { .. } | Data::Store { .. } => {}
-                    Data::Load { .. } | Data::IntCompare { .. } => values += 1,
-                    Data::Unary { .. } | Data::Binary { .. } => {
-                        values += dfg.inst_results(inst).len()
-                    }
+                    Data::UnaryImm { .. }
+                    | Data::StackAddr { .. }
+                    | Data::Store { .. }
+                    | Data::Load { .. }
+                    | Data::IntCompare { .. }
+                    | Data::Unary { .. }
+                    | Data::Binary { .. } => {}
                     ref data => {
                         let edges =
                             data.branch_destination(&dfg.jump_tables, &dfg.exception_tables);
                         let passed = edges.iter().map(|edge| 1 + edge.len(&dfg.value_lists));
                         bulk +=
                             (dfg.inst_args(inst).len() + passed.sum::<usize>()) / OPERANDS_PER_INST;
-                        values += dfg.inst_results(inst).len();
+
                         if !matches!(data, Data::Jump { .. } | Data::Brif { .. }) {
                             size.unusual.push(inst);
                         }
@@ -99,7 +98,7 @@ impl Size {
             }
             size.hot = size.hot.saturating_add(discounted(func, block, own));
         }
-        [size.bulk, size.values] = [bulk, values].map(|it| it.try_into().unwrap_or(u32::MAX));
+        size.bulk = bulk.try_into().unwrap_or(u32::MAX);
         size
     }
 }
