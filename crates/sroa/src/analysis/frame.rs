@@ -110,10 +110,14 @@ impl Frames {
                     set(&mut load, result, false);
                 }
                 let opcode = dfg.insts[inst].opcode();
-                // A `try_call` overwrites every register, so the prologue saves them all.
-                let saved =
-                    u64::from(opcode.is_call() && opcode.is_branch()) * self.saved_registers();
-                most = most.max(self.spilled(load, opcode.is_call()) + saved);
+                let spilled = self.spilled(load, opcode.is_call());
+                most = most.max(match (opcode.is_call(), opcode.is_branch()) {
+                    // A `try_call` overwrites every register, so the prologue saves them all.
+                    (true, true) => spilled + self.saved_registers(),
+                    // Constants that Cranelift hoists may fill those that a call keeps.
+                    (true, false) => spilled.max(self.saved_registers()),
+                    (false, _) => spilled,
+                });
                 let operands = dfg.inst_values(inst).map(|value| resolved(dfg, value));
                 for value in operands.filter(|&value| !is_free(value)) {
                     set(&mut load, value, true);

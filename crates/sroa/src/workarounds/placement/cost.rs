@@ -52,7 +52,18 @@ fn is_lowered_alone(dfg: &DataFlowGraph, inst: Inst, result: Value) -> bool {
     use types::*;
     let is_basic = matches!(
         dfg.insts[inst].opcode(),
-        Iadd | Isub | Band | Bor | Bxor | Fadd | Fsub | Fmul | Fdiv | Sqrt | Splat
+        Iadd | Isub
+            | Band
+            | Bor
+            | Bxor
+            | Fadd
+            | Fsub
+            | Fmul
+            | Fdiv
+            | Sqrt
+            | Splat
+            | Extractlane
+            | Bitcast
     );
     let fits = |&value: &Value| match dfg.value_type(value) {
         I8 | I16 | I32 | I64 | F32 | F64 => true,
