@@ -10,10 +10,7 @@ mod mutate;
 mod process;
 mod registry;
 mod roto;
-mod threads;
-mod tradeoff;
 mod tree;
-mod ways;
 
 use anyhow::Result;
 use clap::Parser;
@@ -24,9 +21,6 @@ use std::path::Path;
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Bench(bench::Options),
-    Ways(ways::Options),
-    Tradeoff(tradeoff::Options),
-    Threads(threads::Options),
     Fuzz(fuzz::Options),
     Mutate(mutate::Options),
     Cross(cross::Options),
@@ -38,9 +32,6 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Bench(options) => bench::run(&options),
-        Command::Ways(options) => ways::run(&options),
-        Command::Tradeoff(options) => tradeoff::run(&options),
-        Command::Threads(options) => threads::run(&options),
         Command::Fuzz(options) => fuzz::run(&options),
         Command::Mutate(options) => mutate::run(&options),
         Command::Cross(options) => cross::run(&options),

@@ -149,7 +149,7 @@ fn threads_compiles_through_a_wrapper_that_reads_the_environment() {
         let mut command = cargo_bin_cmd!("xtask");
         command.current_dir(&folder).env("CRANELIFT_SROA", words);
         let output = command
-            .args(["threads", "a.clif", "--rounds", "1"])
+            .args(["bench", "--threads", "a.clif", "--rounds", "1"])
             .output()
             .unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
@@ -164,23 +164,21 @@ fn threads_compiles_through_a_wrapper_that_reads_the_environment() {
 }
 
 #[test]
-fn ways_has_a_column_for_each_way_and_takes_small_functions() {
+fn bench_drops_what_the_module_file_makes_local() {
     let folder = tempdir().unwrap();
-    let text = "function %small() { block0: return }
-        function %large(i64) -> i64 { ss0 = explicit_slot 8
-        block0(v0: i64): v1 = stack_addr.i64 ss0 store v0, v1 v2 = load.i64 v1 return v2 }";
+    let text = "function %unused() { block0: return } function %used() { block0: return }";
     write(&folder.path().join("a.clif"), text);
-    let row = |args| {
-        let table = xtask(folder.path(), args).unwrap();
-        let row = table.lines().last().unwrap().trim_matches('|');
-        Vec::from_iter(row.split('|').map(|cell| cell.trim().to_owned()))
+    write(&folder.path().join("m.json"), r#"{"exports": ["used"]}"#);
+    let code_bytes = |args| {
+        let report = xtask(folder.path(), args).unwrap();
+        let row = report.lines().find(|row| row.contains("| SROA + inliner"));
+        let cell = row.unwrap().trim_matches('|').rsplit('|').next();
+        cell.unwrap().trim().parse::<u32>().unwrap()
     };
-    let all = row("ways a.clif --rounds 1");
     assert_eq!(
-        (all.len(), &all[..2]),
-        (8, &["a.clif", "2"].map(String::from)[..])
+        code_bytes("bench a.clif --inline --rounds 1"),
+        2 * code_bytes("bench a.clif --inline --rounds 1 --module m.json")
     );
-    assert_eq!(row("ways a.clif --rounds 1 --under 2")[1], "1");
 }
 
 #[test]
@@ -188,10 +186,14 @@ fn the_chart_of_the_readme_is_that_of_its_figures() {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
     let folder = tempdir().unwrap();
     fs::copy(docs.join("figures.json"), folder.path().join("a.json")).unwrap();
-    xtask(folder.path(), "tradeoff a.json -o a.svg").unwrap();
+    xtask(folder.path(), "bench --tradeoff a.json --chart a.svg").unwrap();
     let chart = fs::read_to_string(folder.path().join("a.svg")).unwrap();
     assert_eq!(chart, fs::read_to_string(docs.join("figures.svg")).unwrap());
 
     write(&folder.path().join("b.json"), "[\n{\"title\": 3}]");
-    assert_refused(folder.path(), "tradeoff b.json -o b.svg", "line 2");
+    assert_refused(
+        folder.path(),
+        "bench --tradeoff b.json --chart b.svg",
+        "line 2",
+    );
 }

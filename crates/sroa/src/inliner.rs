@@ -6,7 +6,7 @@ use crate::ir::constant::Constant;
 use core::ops::Range;
 use cranelift_codegen::ir::{Function, GlobalValue};
 
-/// Knows the bodies of finished functions, for [`Sroa::run_across_calls`](crate::Sroa::run_across_calls).
+/// Knows the bodies of finished functions, for `Sroa::run_across_calls`.
 pub trait Inliner {
     /// Replaces some of the calls in `sites` with the bodies of their callees, and tells whether it
     /// did. It asks `may_change` before each, and stops when that says no.
@@ -29,6 +29,9 @@ pub trait Inliner {
 
     /// Whether anything may come to call the function. If not, it is not remembered.
     fn has_callers(&self) -> bool;
+
+    /// Whether the function may turn out to need no code, so that its last passes are to wait.
+    fn may_be_dropped(&self) -> bool;
 
     /// Is shown the function before the last passes and the guards, which would only hinder its
     /// callers. They get those for themselves.

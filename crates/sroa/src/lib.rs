@@ -77,8 +77,8 @@ pub use report::{
 pub use sroa::Sroa;
 pub use version::cranelift_line;
 
-/// What an inliner is built on: its place in the schedule, what it is told of callers and callees,
-/// and the few helpers that it shares with the passes. `cranelift-sroa-pipeline` has one.
+/// What our other crates build on. It may change in any release.
+#[doc(hidden)]
 pub mod calls {
     pub use crate::analysis::components::Components;
     pub use crate::analysis::epochs::Epochs;

@@ -40,13 +40,13 @@ use cranelift_codegen::verify_function;
 pub struct Passes {
     scalars: Scalars,
     sweeper: Sweeper,
-    pub choices: Choices,
+    choices: Choices,
     trimmer: Trimmer,
     elider: Elider,
-    pub promoter: Promoter,
+    promoter: Promoter,
     folder: Folder,
     threader: Threader,
-    pub unroller: Unroller,
+    unroller: Unroller,
     frame: Frame,
 }
 
@@ -56,7 +56,8 @@ pub struct Progress {
     pub notes: Notes,
     /// Why the whole function is left alone, if it is.
     pub refusal: Option<Remark>,
-    pub is_across_calls: bool,
+    /// What the loops that were unrolled have left, in instructions.
+    unrolled: u32,
     /// See [`CallSites::most_slot_bytes`].
     pub most_slot_bytes: Option<u64>,
     /// It may have marks that end the lives of slots.
@@ -71,6 +72,14 @@ impl Progress {
     pub fn returns_twice(&self) -> bool {
         (self.refusal).is_some_and(|remark| remark.reason == Reason::ReturnsTwice)
     }
+}
+
+/// All that the schedule learns of a pass.
+#[derive(Clone, Copy, Default)]
+pub struct Ran {
+    pub is_changed: bool,
+    /// Another round of promotion may find more.
+    pub has_lead: bool,
 }
 
 pub struct Manager<'a> {
@@ -88,20 +97,20 @@ pub struct Manager<'a> {
 }
 
 impl Manager<'_> {
-    /// The table of passes.
-    fn dispatch(&mut self, pass: Pass) -> Changed {
+    /// The table of passes. It also gives [`Ran::has_lead`].
+    fn dispatch(&mut self, pass: Pass) -> (Changed, bool) {
         let (cx, passes) = (&mut self.cx, &mut *self.passes);
-        match pass {
-            Pass::PromoteScalars => passes.scalars.run(cx, &mut passes.sweeper),
+        let changed = match pass {
+            Pass::PromoteScalars => passes.scalars.run(cx),
             Pass::Sweep => passes.sweeper.run(cx, &[]),
             Pass::SplitLongBlocks => split_long_blocks(cx),
             Pass::SplitCallEdges => split_call_edges(cx),
             Pass::JoinLanes => join_lanes(cx),
             Pass::Realign => realign(cx),
-            Pass::UnfoldChoices => passes.choices.run(cx),
+            Pass::UnfoldChoices => return passes.choices.run(cx),
             Pass::CloseGaps => close_gaps(cx),
             Pass::ShiftLookups => shift_lookups(cx),
-            Pass::Promote => passes.promoter.run(cx),
+            Pass::Promote => return passes.promoter.run(cx),
             Pass::Inline => self.inline(),
             Pass::ReadConstants => match &self.inliner {
                 Some(module) => read_constants(cx, &|func, symbol, bytes| {
@@ -112,8 +121,11 @@ impl Manager<'_> {
             // It works on a whole module, and is the pipeline's to run.
             Pass::DropUnreachable => Changed::Nothing,
             Pass::SettleColdness => settle_coldness(cx),
-            Pass::Unroll => passes.unroller.run(cx),
-
+            Pass::Unroll => {
+                passes
+                    .unroller
+                    .run(cx, self.inliner.is_some(), &mut self.progress.unrolled)
+            }
             Pass::Fold => passes.folder.run(cx),
             Pass::MergeBlocks => merge_blocks(cx),
             Pass::Thread => passes.threader.run(cx),
@@ -132,7 +144,8 @@ impl Manager<'_> {
                 ));
                 Changed::Nothing
             }
-        }
+        };
+        (changed, false)
     }
 
     fn inline(&mut self) -> Changed {
@@ -152,17 +165,22 @@ impl Manager<'_> {
 
     /// Runs `pass` unless something forbids it, and tells whether it changed the function.
     pub fn run(&mut self, pass: Pass) -> bool {
+        self.step(pass).is_changed
+    }
+
+    /// The same, with all that the pass tells.
+    pub fn step(&mut self, pass: Pass) -> Ran {
         let options = self.cx.setting.options;
         if options.disabled.contains(pass)
             || !self.done.insert(pass)
             || self.cx.limit.is_reached()
             || self.cx.report.broken_by.is_some()
         {
-            return false;
+            return Ran::default();
         }
         self.cx.limit.pass = pass;
         let (counted, start) = (self.cx.limit.changes.len(), self.clock.map(|clock| clock()));
-        let changed = self.dispatch(pass);
+        let (changed, has_lead) = self.dispatch(pass);
         let cx = &mut self.cx;
         if let (Some(clock), Some(start)) = (self.clock, start) {
             cx.report.times.push((pass, clock().saturating_sub(start)));
@@ -196,16 +214,19 @@ impl Manager<'_> {
                 .listings
                 .push((pass, cx.func.display().to_string()));
         }
-        is_changed
+        Ran {
+            is_changed,
+            has_lead,
+        }
     }
 
-    /// As [`Manager::run`], for a pass that may find more in its own output.
-    pub fn rerun(&mut self, pass: Pass) -> bool {
-        let is_changed = self.run(pass);
-        if is_changed {
+    /// As [`Manager::step`], for a pass that may find more in its own output.
+    pub fn rerun(&mut self, pass: Pass) -> Ran {
+        let ran = self.step(pass);
+        if ran.is_changed {
             self.done = PassSet::default();
         }
-        is_changed
+        ran
     }
 
     /// Looks at the slots that the scalars have left, while all are where the input had them.

@@ -22,7 +22,7 @@ use crate::slots::remarks::Remarks;
 use crate::slots::savings::Savings;
 use crate::workarounds::Guards;
 use core::time::Duration;
-use cranelift_codegen::ir::{Function, MemFlags};
+use cranelift_codegen::ir::{Function, Inst, MemFlags};
 use cranelift_codegen::isa::TargetIsa;
 
 /// The passes, with their options and working memory. Reuse one for many functions.
@@ -40,8 +40,8 @@ pub struct Sroa {
     guards: Guards,
 }
 
-/// A function's state between [`Sroa::start_across_calls`] and [`Sroa::finish`].
-pub struct Unfinished(Progress, Epochs);
+/// A function's state between `Sroa::run_across_calls` and `Sroa::finish`.
+pub struct Unfinished(Progress, Epochs, Savings);
 
 impl Sroa {
     /// The passes with default options.
@@ -72,37 +72,31 @@ impl Sroa {
         report
     }
 
-    /// As [`Sroa::run_with`], with the passes across calls.
+    /// As [`Sroa::run_with`], with the passes across calls. If the function [may be
+    /// dropped](Inliner::may_be_dropped), it stops once the inliner has been shown it.
+    #[doc(hidden)]
     pub fn run_across_calls(
         &mut self,
         func: &mut Function,
         isa: &dyn TargetIsa,
         callees: &dyn Callees,
         inliner: &mut dyn Inliner,
-    ) -> Report {
-        let callees = Answers::new(callees, func);
+    ) -> (Report, Option<Unfinished>) {
+        let (callees, waits) = (Answers::new(callees, func), inliner.may_be_dropped());
+        let m = self.begin(func, isa, &callees, Some(inliner), across_calls);
+        if waits {
+            return (
+                m.cx.report,
+                Some(Unfinished(m.progress, m.cx.epochs, m.cx.savings)),
+            );
+        }
         let report;
-        (report, self.epochs) =
-            conclude(self.begin(func, isa, &callees, Some(inliner), across_calls));
-        report
+        (report, self.epochs) = conclude(m);
+        (report, None)
     }
 
-    /// As [`Sroa::run_across_calls`], but it stops once the inliner has been shown the function.
-    /// That may be inlined as it then is, and must get [`Sroa::finish`] if it is to be compiled.
-    pub fn start_across_calls(
-        &mut self,
-        func: &mut Function,
-        isa: &dyn TargetIsa,
-        callees: &dyn Callees,
-        inliner: &mut dyn Inliner,
-    ) -> (Report, Unfinished) {
-        let callees = Answers::new(callees, func);
-        let Manager { cx, progress, .. } =
-            self.begin(func, isa, &callees, Some(inliner), across_calls);
-        (cx.report, Unfinished(progress, cx.epochs))
-    }
-
-    /// Does what [`Sroa::start_across_calls`] has left, with the same options, and adds to its report.
+    /// Does what [`Sroa::run_across_calls`] has left, with the same options, and adds to its report.
+    #[doc(hidden)]
     pub fn finish(
         &mut self,
         func: &mut Function,
@@ -113,7 +107,8 @@ impl Sroa {
     ) {
         let callees = Answers::new(callees, func);
         let mut m = self.manager(func, isa, &callees, None);
-        (m.cx.report, m.progress, m.cx.epochs) = (core::mem::take(report), rest.0, rest.1);
+        m.cx.report = core::mem::take(report);
+        Unfinished(m.progress, m.cx.epochs, m.cx.savings) = rest;
         (*report, self.epochs) = conclude(m);
     }
 
@@ -125,18 +120,16 @@ impl Sroa {
         inliner: Option<&'a mut dyn Inliner>,
         schedule: fn(&mut Manager),
     ) -> Manager<'a> {
-        let is_across_calls = inliner.is_some();
         self.remarks.begin(func);
-        self.passes.unroller.reset(is_across_calls);
+
         let mut m = self.manager(func, isa, callees, inliner);
         let stats = &mut m.cx.report.stats;
         (stats.slots_before, stats.bytes_before) = frame_size(m.cx.func);
-        (m.progress.is_across_calls, m.progress.may_have_marks) =
-            (is_across_calls, is_across_calls);
+        m.progress.may_have_marks = m.inliner.is_some();
         let graph = m.cx.cache.graph(m.cx.func);
         m.progress.most_slot_bytes = Frames(m.cx.setting.target).room_below_probe(m.cx.func, graph);
-        m.progress.notes.before_passes(&mut m.cx);
-        m.progress.refusal = refusal(&mut m.cx, m.progress.most_slot_bytes);
+        m.guards.before_passes(&mut m.cx, &mut m.progress.notes);
+        m.progress.refusal = refusal(&mut m.cx, &m.guards.calls, m.progress.most_slot_bytes);
         match m.progress.refusal {
             Some(remark) => refuse(&mut m, remark),
             None => schedule(&mut m),
@@ -214,8 +207,8 @@ fn sum_up(Manager { cx, progress, .. }: &mut Manager) {
 }
 
 /// Why the whole function must be left alone, if it must.
-fn refusal(cx: &mut Context, most_slot_bytes: Option<u64>) -> Option<Remark> {
-    if let Some(remark) = special_call(cx.func, cx.cache, cx.setting) {
+fn refusal(cx: &mut Context, calls: &[Inst], most_slot_bytes: Option<u64>) -> Option<Remark> {
+    if let Some(remark) = special_call(cx.func, cx.cache.graph(cx.func), calls, cx.setting) {
         return Some(remark);
     }
     // Spills may grow the frame, and the embedder may have no probe for it to call.

@@ -1,18 +1,20 @@
 //! CLIF files as workloads.
 
 use super::workload::{Compilation, Output, Runner, Variant, Workload};
+use super::wrapper;
 use crate::process;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::verify_function;
+use cranelift_object::ObjectModule;
 use cranelift_sroa_filetests::link::{self, Names};
-use cranelift_sroa_filetests::{Source, in_function, object, target};
-use cranelift_sroa_pipeline::{Outcome, Pipeline};
+use cranelift_sroa_filetests::{PassOptions, Source, in_function, object, target};
+use cranelift_sroa_pipeline::{ModuleFacts, Outcome, Pipeline};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub struct ClifWorkload {
     name: String,
@@ -21,10 +23,15 @@ pub struct ClifWorkload {
     isa: OwnedTargetIsa,
     /// The other inputs of the linker, if the file is a whole program.
     link: Option<Vec<PathBuf>>,
+    facts: ModuleFacts,
 }
 
-pub fn read_all(paths: &[PathBuf], link: &[PathBuf]) -> Result<Vec<ClifWorkload>> {
-    let read = |path: &PathBuf| ClifWorkload::read(path, short_name(path, paths), link);
+pub fn read_all(
+    paths: &[PathBuf],
+    link: &[PathBuf],
+    module: Option<&Path>,
+) -> Result<Vec<ClifWorkload>> {
+    let read = |path: &PathBuf| ClifWorkload::read(path, short_name(path, paths), link, module);
     paths.iter().map(read).collect()
 }
 
@@ -38,7 +45,7 @@ fn short_name(path: &Path, all: &[PathBuf]) -> String {
 }
 
 impl ClifWorkload {
-    fn read(path: &Path, name: String, link: &[PathBuf]) -> Result<Self> {
+    fn read(path: &Path, name: String, link: &[PathBuf], module: Option<&Path>) -> Result<Self> {
         let source = Source::read(path)?;
         let file = source.parse()?;
         let isa = target::of_file(&file)?;
@@ -53,20 +60,53 @@ impl ClifWorkload {
             true => target::Builder::for_object(&*isa)?,
             false => target::Builder::like(&*isa)?,
         };
+        let isa = isa.set("enable_verifier=false")?.finish()?;
         let folder = path.parent().unwrap_or(path);
+        let mut options = PassOptions::default();
+        options.module = module.map(|file| folder.join(file));
         Ok(Self {
             name,
+            facts: options.module_file(&*isa)?.facts,
             functions: file.functions,
-            isa: isa.set("enable_verifier=false")?.finish()?,
+            isa,
             link: is_program.then(|| link.iter().map(|input| folder.join(input)).collect()),
         })
+    }
+
+    fn build(&self, variant: Variant, parallel: bool) -> Result<(ObjectModule, Duration)> {
+        let isa = target::Builder::for_object(&*self.isa)?.finish()?;
+        wrapper::build(&self.functions, &self.facts, &isa, variant, parallel)
+    }
+
+    /// Prints the least times on one thread and on all.
+    pub fn compare_threads(&self, rounds: u32) -> Result<()> {
+        let (mut least, mut objects) = ([f64::MAX; 2], [Vec::new(), Vec::new()]);
+        for way in (0..rounds).flat_map(|_| 0..2) {
+            let (module, time) = self.build(Variant::Inline, way == 1)?;
+            objects[way] = module.finish().emit()?;
+            least[way] = least[way].min(time.as_secs_f64());
+        }
+        ensure!(
+            objects[0] == objects[1],
+            "the object depends on the number of threads"
+        );
+        let ([one, all], threads) = (least, rayon::current_num_threads());
+        let (name, gain) = (&self.name, one / all);
+        println!(
+            "{name}: 1 thread: {one:.3} s; {threads} threads: {all:.3} s; {gain:.2} times as fast"
+        );
+        Ok(())
     }
 
     /// A copy of the functions after our passes, on this thread alone.
     fn prepare(&self, variant: Variant) -> (Vec<Function>, Vec<Outcome>) {
         let mut functions = self.functions.clone();
         let names = Names::of(&functions);
-        let outcomes = (variant.pipeline()).prepare_batch(&mut functions, &*self.isa, &names);
+        let mut pipeline = variant.pipeline();
+        if variant == Variant::Inline {
+            pipeline.module = self.facts.clone();
+        }
+        let outcomes = pipeline.prepare_batch(&mut functions, &*self.isa, &names);
         (functions, outcomes)
     }
 }
@@ -88,16 +128,26 @@ impl Workload for ClifWorkload {
             ctx.clear();
             ctx.func = func;
             let start = Instant::now();
-            in_function(index, &input.name, || Ok(stock.compile(&mut ctx, isa)?))?;
+            if !outcome.is_dropped {
+                in_function(index, &input.name, || Ok(stock.compile(&mut ctx, isa)?))?;
+            }
             compilations.push(Compilation {
                 latency: outcome.time + start.elapsed(),
                 pass: outcome.time,
                 name: input.name.to_string(),
                 instructions: input.dfg.num_insts(),
-                output: Output::of(&ctx),
+                output: if outcome.is_dropped {
+                    Output::default()
+                } else {
+                    Output::of(&ctx)
+                },
             });
         }
         Ok(compilations)
+    }
+
+    fn time_as_module(&self, variant: Variant) -> Result<Option<Duration>> {
+        Ok(Some(self.build(variant, false)?.1))
     }
 
     fn runner(&self, variant: Variant) -> Result<Option<Runner>> {
@@ -105,7 +155,12 @@ impl Workload for ClifWorkload {
             return Ok(None);
         };
         let mut module = object::new(self.isa.clone(), "program")?;
-        link::define(&mut module, self.prepare(variant).0)?;
+        let (functions, outcomes) = self.prepare(variant);
+        let kept = functions
+            .into_iter()
+            .zip(outcomes)
+            .filter(|it| !it.1.is_dropped);
+        link::define(&mut module, kept.map(|it| it.0).collect())?;
 
         let folder = tempfile::tempdir()?;
         object::link(module, "cc", inputs, &folder.path().join("program"))?;

@@ -15,6 +15,8 @@ pub struct Measured {
 /// The figures of one variant of a workload. Each time is that of a typical turn.
 pub struct Figures {
     pub functions: Vec<Compilation>,
+    /// The least, and not a typical one, of [`Workload::time_as_module`].
+    as_module: Option<Duration>,
     pub run: Option<Duration>,
 }
 
@@ -22,7 +24,10 @@ pub struct Figures {
 pub type Figure = fn(&Figures) -> Option<f64>;
 
 pub const PASS: Figure = |it| it.total(|func| func.pass.as_secs_f64());
-pub const COMPILE: Figure = |it| it.total(|func| func.latency.as_secs_f64());
+pub const COMPILE: Figure = |it| {
+    (it.as_module.map(|time| time.as_secs_f64()))
+        .or_else(|| it.total(|func| func.latency.as_secs_f64()))
+};
 pub const RUN: Figure = |it| Some(it.run?.as_secs_f64());
 pub const STACK_ACCESSES: Figure = |it| it.total(|func| func.output.stack_accesses as f64);
 pub const FRAME_BYTES: Figure = |it| it.total(|func| func.output.frame_bytes as f64);
@@ -47,6 +52,7 @@ struct Samples {
     variant: Variant,
     runner: Option<Runner>,
     compilations: Vec<Vec<Compilation>>,
+    as_module: Vec<Duration>,
     runs: Vec<Duration>,
 }
 
@@ -66,6 +72,7 @@ pub fn measure<W: Workload>(
             variant,
             runner: workload.runner(variant)?,
             compilations: Vec::new(),
+            as_module: Vec::new(),
             runs: Vec::new(),
         })
     };
@@ -98,6 +105,8 @@ pub fn measure<W: Workload>(
 impl Samples {
     fn compile(&mut self, workload: &impl Workload) -> Result<()> {
         self.compilations.push(workload.compile(self.variant)?);
+        self.as_module
+            .extend(workload.time_as_module(self.variant)?);
         Ok(())
     }
 
@@ -124,6 +133,7 @@ impl Samples {
         }
         Figures {
             functions,
+            as_module: self.as_module.iter().copied().min(),
             run: typical(self.runs.iter().copied()),
         }
     }

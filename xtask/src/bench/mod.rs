@@ -10,7 +10,9 @@ mod jit;
 mod measure;
 mod report;
 pub mod table;
+mod tradeoff;
 mod workload;
+mod wrapper;
 
 use anyhow::{Context, Result};
 use cranelift_sroa_example_jit::PROGRAMS;
@@ -31,6 +33,23 @@ pub struct Options {
     /// with and without the pass.
     #[arg(long, value_name = "INPUT", requires = "files")]
     link: Vec<PathBuf>,
+
+    /// Take exports and constant data from this module file, relative to each FILE's folder
+    #[arg(long, value_name = "FILE.json", requires = "files")]
+    module: Option<PathBuf>,
+
+    /// Only time each FILE through `SroaModule::whole`, on one thread and on all
+    #[arg(long, requires = "files")]
+    threads: bool,
+
+    /// Measure nothing, and draw run time against compile time from these figures
+    #[arg(
+        long,
+        value_name = "FIGURES.json",
+        requires = "chart",
+        conflicts_with = "files"
+    )]
+    tradeoff: Option<PathBuf>,
 
     /// Also measure with the inliner
     #[arg(long)]
@@ -71,8 +90,17 @@ enum Part {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    if !options.files.is_empty() {
-        return compare(&clif::read_all(&options.files, &options.link)?, options);
+    if let (Some(figures), Some(chart)) = (&options.tradeoff, &options.chart) {
+        return tradeoff::draw(figures, chart);
+    }
+    let files = clif::read_all(&options.files, &options.link, options.module.as_deref())?;
+    if options.threads {
+        return files
+            .iter()
+            .try_for_each(|file| file.compare_threads(options.rounds));
+    }
+    if !files.is_empty() {
+        return compare(&files, options);
     }
     if options.only != Some(Part::Growth) {
         compare(&PROGRAMS, options)?;

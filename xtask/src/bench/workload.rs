@@ -49,6 +49,11 @@ pub trait Workload {
     /// Compiles every function, in the same order each time.
     fn compile(&self, variant: Variant) -> Result<Vec<Compilation>>;
 
+    /// The time that a `Module` takes for all functions, unless `compile` goes through one.
+    fn time_as_module(&self, _: Variant) -> Result<Option<Duration>> {
+        Ok(None)
+    }
+
     /// Builds the workload, if it can be run.
     fn runner(&self, variant: Variant) -> Result<Option<Runner>>;
 }
@@ -67,7 +72,7 @@ pub struct Compilation {
 }
 
 /// The size of compiled code.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Output {
     /// Loads and stores of slots that are left after Cranelift's optimiser.
     pub stack_accesses: usize,

@@ -25,6 +25,8 @@ pub struct Entry {
     pub signature: Signature,
     pub profile: Profile,
     pub size: u32,
+    /// It gets code of its own even if all calls of it are inlined.
+    pub is_emitted: bool,
     /// It may come to call a function that we do not know, or that is not finished.
     pub calls_out: bool,
     /// The function that has its one call, if nothing else can reach it.
@@ -42,6 +44,7 @@ impl Entry {
         isa: &dyn TargetIsa,
         mut profile: Profile,
         calls_out: bool,
+        is_emitted: bool,
         only_caller: Option<UserFuncName>,
         options: &Options,
     ) -> Self {
@@ -69,6 +72,7 @@ impl Entry {
             signature: func.signature.clone(),
             profile,
             size: size.hot,
+            is_emitted,
             calls_out,
             only_caller,
             serial: 0,
@@ -311,6 +315,7 @@ mod tests {
                 signature: Function::new().signature.clone(),
                 profile: Profile::default(),
                 size: 0,
+                is_emitted: true,
                 calls_out: false,
                 only_caller: None,
                 serial: 0,

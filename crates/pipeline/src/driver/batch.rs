@@ -1,6 +1,6 @@
 //! Many functions that may call each other: callees first, and on many threads if need be.
 
-use super::function::{Job, Outcome};
+use super::function::{Job, Outcome, Worker};
 use super::pipeline::{LIBRARY_CAPACITY, Pipeline};
 use crate::calls::graph::{CallGraph, Places, places};
 use crate::calls::library::Library;
@@ -8,7 +8,7 @@ use cranelift_codegen::FxHashSet;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::calls::exposes_returns_twice;
-use cranelift_sroa::{Callees, Pass, Sroa};
+use cranelift_sroa::{Callees, Pass};
 use rayon::prelude::*;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -38,17 +38,17 @@ impl Pipeline {
         callees: &(dyn Callees + Sync),
     ) -> Vec<Outcome> {
         // Changes can only be counted in one order.
-        if self.options.change_limit.is_some() {
+        if self.options.change_limit.is_some() || !self.uses_threads() {
             return self.prepare_batch(funcs, isa, callees);
         }
-        let idle = Mutex::new(Vec::<Box<Sroa>>::new());
+        let idle = Mutex::new(Vec::<Box<Worker>>::new());
         let idle = || idle.lock().expect("nothing panics with the lock");
         self.by_levels(funcs, callees, |pipeline, jobs, library| {
             let (facts, definitions) = (&pipeline.module, &pipeline.definitions);
             jobs.par_iter_mut().with_max_len(1).for_each(|job| {
-                let mut sroa = idle().pop().unwrap_or_default();
-                job.run(&mut sroa, isa, &definitions.with(callees), facts, library);
-                idle().push(sroa);
+                let mut worker = idle().pop().unwrap_or_default();
+                job.run(&mut worker, isa, &definitions.with(callees), facts, library);
+                idle().push(worker);
             });
         })
     }

@@ -9,7 +9,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenError, CodegenResult, Context};
-use cranelift_sroa::{Callees, Sroa};
+use cranelift_sroa::Callees;
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::fmt::Display;
@@ -85,7 +85,7 @@ impl Pipeline {
         };
         let failed = Vec::from_iter((0..all.len()).filter(|&index| has_failed(&all[index])));
         // The others count on what the passes made of these, and the input may call a function that
-        // is gone or has changed. So all start again, with no such ties.
+        // is gone. So all start again, with no such ties.
         if !failed.is_empty() && self.sroa && (self.inline || self.module.exports.is_some()) {
             self.options = options;
             self.forget_earlier_batches();
@@ -108,7 +108,10 @@ impl Pipeline {
         callees: &(dyn Callees + Sync),
         compile: &(impl Fn(usize, &mut Context) -> Result<T, E> + Sync),
     ) -> Vec<Compilation<T, E>> {
-        let mut funcs: Vec<Function> = inputs.par_iter().cloned().collect();
+        let mut funcs: Vec<Function> = match self.uses_threads() {
+            true => inputs.par_iter().cloned().collect(),
+            false => inputs.to_vec(),
+        };
         for &index in hidden {
             let name = unknown_name(index as u32);
             let pins = self.pins.get(&funcs[index].name).cloned();
@@ -126,12 +129,8 @@ impl Pipeline {
             Err(panic) => vec![Err(panic); inputs.len()],
         };
 
-        // With the largest first, no thread is left with a long function at the end.
-        let mut jobs = Vec::from_iter(funcs.into_iter().zip(outcomes).enumerate());
-        jobs.sort_by_cached_key(|(_, (func, _))| Reverse(func.dfg.num_insts()));
-        let jobs = jobs.into_iter().par_bridge();
-        let mut all: Vec<_> = jobs
-            .map_init(Context::new, |ctx, (index, (func, outcome))| {
+        let compile_one =
+            |ctx: &mut Context, (index, (func, outcome)): (usize, (_, Result<Outcome, _>))| {
                 let (outcome, result) = match outcome {
                     Ok(outcome) if outcome.is_dropped => (outcome, None),
                     _ => {
@@ -144,8 +143,19 @@ impl Pipeline {
                         (outcome, Some(result))
                     }
                 };
-                (index, Compilation { outcome, result })
-            })
+                Compilation { outcome, result }
+            };
+        let jobs = funcs.into_iter().zip(outcomes).enumerate();
+        if !self.uses_threads() {
+            let mut ctx = Context::new();
+            return jobs.map(|job| compile_one(&mut ctx, job)).collect();
+        }
+        // With the largest first, no thread is left with a long function at the end.
+        let mut jobs = Vec::from_iter(jobs);
+        jobs.sort_by_cached_key(|(_, (func, _))| Reverse(func.dfg.num_insts()));
+        let jobs = jobs.into_iter().par_bridge();
+        let mut all: Vec<_> = jobs
+            .map_init(Context::new, |ctx, job| (job.0, compile_one(ctx, job)))
             .collect();
         all.sort_by_cached_key(|&(index, _)| index);
         all.into_iter()
@@ -171,7 +181,7 @@ impl Pipeline {
         if !has_input {
             return Ok(passes(self));
         }
-        catch(|| passes(self)).inspect_err(|_| self.pass = Sroa::new())
+        catch(|| passes(self)).inspect_err(|_| self.worker = Default::default())
     }
 
     pub(crate) fn forget_earlier_batches(&mut self) {

@@ -3,7 +3,8 @@
 use crate::calls::constants::read_constant;
 use crate::calls::facts::ModuleFacts;
 use crate::calls::inline::apply::apply;
-use crate::calls::inline::decision::CallReport;
+use crate::calls::inline::copy::Maps;
+use crate::calls::inline::decision::{CallDecision, CallReport};
 use crate::calls::inline::policy::Caller;
 use crate::calls::library::{Entry, Library, WithLibrary};
 use cranelift_codegen::FxHashMap;
@@ -37,6 +38,13 @@ pub struct Outcome {
     pub is_dropped: bool,
 }
 
+/// The working memory of one thread.
+#[derive(Default)]
+pub struct Worker {
+    sroa: Sroa,
+    maps: Maps,
+}
+
 /// A function that waits for the passes, and then what they made of it.
 pub struct Job<'a> {
     pub func: &'a mut Function,
@@ -59,7 +67,7 @@ impl Job<'_> {
     /// With a `library`, the passes across calls run too.
     pub fn run(
         &mut self,
-        sroa: &mut Sroa,
+        Worker { sroa, maps }: &mut Worker,
         isa: &dyn TargetIsa,
         embedder: &dyn Callees,
         facts: &ModuleFacts,
@@ -72,7 +80,7 @@ impl Job<'_> {
         let callees = library.map(|library| WithLibrary::new(embedder, library, facts));
         match (callees, self.rest.take()) {
             (None, _) => self.outcome.report = sroa.run_with(self.func, isa, embedder),
-            (Some(callees), None) => self.run_across_calls(sroa, isa, &callees),
+            (Some(callees), None) => self.run_across_calls(sroa, maps, isa, &callees),
             (Some(callees), Some(rest)) => {
                 sroa.finish(self.func, isa, &callees, rest.0, &mut self.outcome.report);
                 self.trim_report(rest.1);
@@ -94,10 +102,17 @@ impl Job<'_> {
         ) = (0, 0, true);
     }
 
-    fn run_across_calls(&mut self, sroa: &mut Sroa, isa: &dyn TargetIsa, callees: &WithLibrary) {
+    fn run_across_calls(
+        &mut self,
+        sroa: &mut Sroa,
+        maps: &mut Maps,
+        isa: &dyn TargetIsa,
+        callees: &WithLibrary,
+    ) {
         let own_slots = self.func.sized_stack_slots.len();
         let mut inliner = FromLibrary {
             isa,
+            maps,
             options: &self.options,
             callees,
             only_caller: self.only_caller.take(),
@@ -107,22 +122,19 @@ impl Job<'_> {
                 self.calls.is_none_or(|calls| calls > 1),
             ),
             has_callers: self.calls != Some(0),
-            copies_body: !self.may_be_dropped,
+            may_be_dropped: self.may_be_dropped,
             calls: Vec::new(),
             places: FxHashMap::default(),
             entry: None,
         };
-        if self.may_be_dropped {
-            let rest;
-            (self.outcome.report, rest) =
-                sroa.start_across_calls(self.func, isa, callees, &mut inliner);
+        let rest;
+        (self.outcome.report, rest) = sroa.run_across_calls(self.func, isa, callees, &mut inliner);
+        if let Some(rest) = rest {
             self.rest = Some(Box::new((rest, own_slots)));
             if let Some(Ok(body)) = inliner.entry.as_mut().map(|entry| &mut entry.body) {
                 body.func.name = self.func.name.clone();
                 std::mem::swap(&mut body.func, self.func);
             }
-        } else {
-            self.outcome.report = sroa.run_across_calls(self.func, isa, callees, &mut inliner);
         }
         (self.outcome.calls, self.entry) = (inliner.calls, inliner.entry);
         if self.rest.is_none() {
@@ -144,12 +156,13 @@ impl Job<'_> {
 
 struct FromLibrary<'a, 'b> {
     isa: &'a dyn TargetIsa,
+    maps: &'a mut Maps,
     options: &'a Options,
     callees: &'a WithLibrary<'b>,
     only_caller: Option<UserFuncName>,
     caller: Caller,
     has_callers: bool,
-    copies_body: bool,
+    may_be_dropped: bool,
     calls: Vec<CallReport>,
     places: FxHashMap<Inst, usize>,
     entry: Option<Box<Entry>>,
@@ -170,14 +183,16 @@ impl Inliner for FromLibrary<'_, '_> {
             for report in reports {
                 // A call that stayed is looked at again.
                 match *self.places.entry(report.inst).or_insert(self.calls.len()) {
-                    place if place < self.calls.len() => self.calls[place] = report,
-                    _ => self.calls.push(report),
+                    place if place == self.calls.len() => self.calls.push(report),
+                    // The second round is stricter, so the first has the better reason.
+                    _ if report.decision == CallDecision::TooCostly => {}
+                    place => self.calls[place] = report,
                 }
             }
         }
         let has_chosen = !chosen.is_empty();
         if has_chosen {
-            apply(func, epochs, self.isa, chosen);
+            apply(func, epochs, self.isa, self.maps, chosen);
         }
         has_chosen
     }
@@ -202,6 +217,10 @@ impl Inliner for FromLibrary<'_, '_> {
         self.has_callers
     }
 
+    fn may_be_dropped(&self) -> bool {
+        self.may_be_dropped
+    }
+
     fn remember(&mut self, func: &Function, epochs: &Epochs, profile: Profile) {
         let (calls_out, only_caller) = (self.caller.calls_out, self.only_caller.take());
         let mut entry = Entry::new(
@@ -209,12 +228,13 @@ impl Inliner for FromLibrary<'_, '_> {
             self.isa,
             profile,
             calls_out,
+            !self.may_be_dropped,
             only_caller,
             self.options,
         );
         if let Ok(body) = &mut entry.body {
             body.epochs = epochs.clone();
-            if self.copies_body {
+            if !self.may_be_dropped {
                 body.func = func.clone();
             }
         }

@@ -1,6 +1,6 @@
 //! The pipeline: its settings, and one function at a time.
 
-use super::function::{Job, Outcome};
+use super::function::{Job, Outcome, Worker};
 use super::own_options::OwnOptions;
 use crate::calls::definitions::Definitions;
 use crate::calls::facts::ModuleFacts;
@@ -10,7 +10,7 @@ use cranelift_codegen::FxHashMap;
 use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::settings::Settings;
-use cranelift_sroa::{Callees, InlineHint, Options, Sroa};
+use cranelift_sroa::{Callees, InlineHint, Options};
 
 /// How many instructions of earlier definitions are remembered. The oldest are forgotten.
 pub(super) const LIBRARY_CAPACITY: usize = 1 << 19;
@@ -33,6 +33,9 @@ pub struct Pipeline {
     /// Whether a function is compiled from its input if Cranelift fails or panics on our output.
     /// That is logged, and told in [`Outcome::fallback`].
     pub fall_back: bool,
+    /// Whether a whole module is worked on by the threads of the current `rayon` pool. Without it, all
+    /// is done on the calling thread, and no pool is started.
+    pub parallel: bool,
     /// What is known of the module that the functions are in.
     pub module: ModuleFacts,
     /// What the options said of each held function when it was defined.
@@ -42,7 +45,7 @@ pub struct Pipeline {
     /// No later batch will look at what this one leaves there.
     pub(crate) is_last_batch: bool,
     pub(crate) definitions: Definitions,
-    pub(super) pass: Sroa,
+    pub(super) worker: Worker,
 }
 
 impl Default for Pipeline {
@@ -55,12 +58,13 @@ impl Default for Pipeline {
             inline_hints: FxHashMap::default(),
             pins: FxHashMap::default(),
             fall_back: true,
+            parallel: true,
             module: ModuleFacts::default(),
             as_defined: FxHashMap::default(),
             earlier: None,
             is_last_batch: false,
             definitions: Definitions::default(),
-            pass: Sroa::new(),
+            worker: Worker::default(),
         }
     }
 }
@@ -106,8 +110,13 @@ impl Pipeline {
         }
     }
 
+    /// Handing work to a pool of one thread only takes time.
+    pub(crate) fn uses_threads(&self) -> bool {
+        self.parallel && rayon::current_num_threads() > 1
+    }
+
     /// Runs the passes that come before Cranelift's on `func`, which must verify.
-    pub fn prepare(
+    pub(super) fn prepare(
         &mut self,
         func: &mut Function,
         isa: &dyn TargetIsa,
@@ -180,7 +189,7 @@ impl Pipeline {
         job.options.change_limit = self.options.change_limit;
         let counted = job.outcome.report.changes.len();
         job.run(
-            &mut self.pass,
+            &mut self.worker,
             isa,
             &self.definitions.with(callees),
             &self.module,

@@ -66,6 +66,8 @@ pub struct Whole {
     dropped: Vec<FuncId>,
     /// The wrapped module is to have the tables of every function, since an unwinder may ask about any.
     needs_tables: bool,
+    /// The embedder writes them from each [`Definition`].
+    has_own_tables: bool,
     /// It lacks those of some function.
     lacks_tables: bool,
 }
@@ -194,7 +196,13 @@ impl<M: Module> WholeModule<M> {
     /// Gives the wrapped module the unwind and exception tables of all that `finalize` compiles from now
     /// on. Without it, that starts at the first batch with a `try_call`.
     pub fn keep_tables(&mut self) {
-        self.mode.needs_tables = true;
+        (self.mode.needs_tables, self.mode.has_own_tables) = (true, false);
+    }
+
+    /// Says that you take unwind and exception tables from each [`Definition::code`], and none from the
+    /// wrapped module. Then `finalize` compiles no function twice.
+    pub fn skip_tables(&mut self) {
+        self.mode.has_own_tables = true;
     }
 
     /// The wrapped module, without the functions that are still held: to call
@@ -235,7 +243,7 @@ impl<M: Module> WholeModule<M> {
         self.mode.needs_tables |= funcs.iter().any(|it| !it.dfg.exception_tables.is_empty());
         let all_have_tables = match sequel {
             Sequel::Object(unwind) => unwind == UnwindTables::On,
-            _ => self.mode.needs_tables,
+            _ => self.mode.needs_tables && !self.mode.has_own_tables,
         };
         self.mode.lacks_tables |= !all_have_tables && !funcs.is_empty();
         self.pipeline.module.exports = is_closed.then(|| {
@@ -252,7 +260,10 @@ impl<M: Module> WholeModule<M> {
         (self.pipeline.module.exports, self.pipeline.is_last_batch) = (None, false);
         self.pipeline.module.bound.clear();
         // Freeing the inputs would be the longest stretch on one thread.
-        funcs.into_par_iter().for_each(drop);
+        match self.pipeline.uses_threads() {
+            true => funcs.into_par_iter().for_each(drop),
+            false => drop(funcs),
+        }
 
         let mut all = Vec::from_iter(ids.into_iter().zip(own_names).zip(all));
         all.sort_by_cached_key(|&((id, _), _)| id);
@@ -367,9 +378,9 @@ impl<M: Module> WholeModule<M> {
         let all = self
             .pipeline
             .compile_module(funcs, isa, &callees, |index, ctx| {
-                // A JIT takes the handlers of `try_call`s only from what it compiles itself.
-                let has_tables = all_have_tables || !ctx.func.dfg.exception_tables.is_empty();
-                let again = (has_tables || keeps_constants_apart(isa)).then(|| ctx.func.clone());
+                // A module takes tables only from what it compiles itself.
+                let again =
+                    (all_have_tables || keeps_constants_apart(isa)).then(|| ctx.func.clone());
                 ctx.set_disasm(want_disasm[index]);
                 ctx.compile(isa, &mut ControlPlane::default())
                     .map_err(|error| error.inner)?;

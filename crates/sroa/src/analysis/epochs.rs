@@ -8,6 +8,7 @@
 use super::graph::{Graph, Node};
 use crate::ir::memory::{Transfer, is_exact, is_fence};
 use crate::ir::walk::{insts, resolved};
+use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::{AliasRegion, Function, Inst, Value};
@@ -47,8 +48,9 @@ pub struct Epochs {
 }
 
 impl Epochs {
-    /// Looks at `func` before any pass has.
-    pub(crate) fn compute(&mut self, func: &Function, graph: &Graph) {
+    /// Looks at `func` before any pass has, and lists its `calls` on the way.
+    pub(crate) fn compute(&mut self, func: &Function, graph: &Graph, calls: &mut Vec<Inst>) {
+        calls.clear();
         self.records.clear();
         self.records.resize(func.dfg.num_insts());
         self.stamps = 0;
@@ -64,6 +66,7 @@ impl Epochs {
                     self.record(&access, previous.as_ref(), &mut latest);
                     previous = Some(access);
                 } else if is_fence(&func.dfg, inst) {
+                    calls.extend(func.dfg.insts[inst].opcode().is_call().then_some(inst));
                     let now = self.stamp();
                     (latest.store, latest.fence, previous) = (now, now, None);
                 }

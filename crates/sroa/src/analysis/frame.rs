@@ -2,6 +2,7 @@
 //! that recurs pays for all three at every level.
 
 use super::graph::Graph;
+use crate::ir::edges::destinations;
 use crate::ir::target::{Banks, Target};
 use crate::ir::walk::{insts, resolved};
 use alloc::vec::Vec;
@@ -75,8 +76,8 @@ impl Frames {
         bytes.sum()
     }
 
-    /// What saving all the integer registers takes.
-    fn saved_registers(self) -> u64 {
+    /// What saving all the integer registers takes, as a function with a `try_call` must.
+    pub fn saved_registers(self) -> u64 {
         let bank = self.0.banks[0];
         u64::from((bank.registers - bank.unsaved) * bank.spill_bytes)
     }
@@ -96,11 +97,14 @@ impl Frames {
         };
         let mut is_live = SecondaryMap::<Value, bool>::with_capacity(dfg.num_values());
         let mut set = |load: &mut Banks<u32>, value, to: bool| {
-            let (bank, registers) = self.0.bank_of(dfg.value_type(value));
-            match (core::mem::replace(&mut is_live[value], to), to) {
-                (false, true) => load[bank] += registers,
-                (true, false) => load[bank] -= registers,
-                _ => {}
+            if is_live[value] != to && !(to && is_free(value)) {
+                is_live[value] = to;
+                let (bank, registers) = self.0.bank_of(dfg.value_type(value));
+                load[bank] = if to {
+                    load[bank] + registers
+                } else {
+                    load[bank] - registers
+                };
             }
         };
         let (mut load, mut most) = (Banks::default(), 0);
@@ -110,18 +114,19 @@ impl Frames {
                     set(&mut load, result, false);
                 }
                 let opcode = dfg.insts[inst].opcode();
-                let spilled = self.spilled(load, opcode.is_call());
-                most = most.max(match (opcode.is_call(), opcode.is_branch()) {
-                    // A `try_call` overwrites every register, so the prologue saves them all.
-                    (true, true) => spilled + self.saved_registers(),
-                    // Constants that Cranelift hoists may fill those that a call keeps.
-                    (true, false) => spilled.max(self.saved_registers()),
-                    (false, _) => spilled,
-                });
-                let operands = dfg.inst_values(inst).map(|value| resolved(dfg, value));
-                for value in operands.filter(|&value| !is_free(value)) {
-                    set(&mut load, value, true);
-                }
+                most = most.max(self.spilled(load, opcode.is_call()));
+                let edges = if opcode.is_branch() {
+                    destinations(func, inst)
+                } else {
+                    &[]
+                };
+                let passed = edges.iter().flat_map(|edge| edge.args(&dfg.value_lists));
+                let operands = dfg
+                    .inst_args(inst)
+                    .iter()
+                    .copied()
+                    .chain(passed.filter_map(|it| it.as_value()));
+                operands.for_each(|value| set(&mut load, resolved(dfg, value), true));
             }
             for &param in dfg.block_params(block) {
                 set(&mut load, param, false);

@@ -3,28 +3,33 @@
 //! A call may return twice. And Cranelift takes two things for pure, and moves them across calls, that
 //! a call may change: float operations, and `tls_value` if a fiber comes back on another thread.
 
-use super::cache::Cache;
+use super::graph::Graph;
 use super::uses::callee::CallTarget;
 use super::uses::table::Setting;
 use crate::ir::constant::evaluate;
 use crate::ir::libc::{Known, fits_setjmp, names_float_environment};
 use crate::ir::walk::{float_operation, insts};
 use crate::report::{Reason, Remark};
-use cranelift_codegen::entity::EntityRef;
+
 use cranelift_codegen::ir::{Function, GlobalValueData, Inst, InstructionData, Opcode};
 
 /// How many instructions are looked through for the address that a call goes to.
 const DEPTH: u32 = 4;
 
-/// Why the function must be left alone for its calls, if it must.
-pub fn special_call(func: &Function, cache: &mut Cache, setting: Setting) -> Option<Remark> {
+/// Why the function must be left alone for its calls, if it must. `calls` are those that can be reached.
+pub fn special_call(
+    func: &Function,
+    graph: &Graph,
+    calls: &[Inst],
+    setting: Setting,
+) -> Option<Remark> {
     let remark = |reason, inst: Option<Inst>| inst.map(|_| Remark { reason, inst });
     let rounds = || {
         setting.options.changes_float_environment || names_float_environment(func, setting.callees)
     };
     remark(
         Reason::ReturnsTwice,
-        call_that_returns_twice(func, cache, setting),
+        call_that_returns_twice(func, graph, calls, setting),
     )
     .or_else(|| remark(Reason::ThreadLocal, thread_local_beside_call(func, setting)))
     .or_else(|| {
@@ -36,30 +41,31 @@ pub fn special_call(func: &Function, cache: &mut Cache, setting: Setting) -> Opt
 }
 
 /// A reachable instruction that calls such a function, or takes its address.
-fn call_that_returns_twice(func: &Function, cache: &mut Cache, setting: Setting) -> Option<Inst> {
+fn call_that_returns_twice(
+    func: &Function,
+    graph: &Graph,
+    calls: &[Inst],
+    setting: Setting,
+) -> Option<Inst> {
     use InstructionData as Data;
-    let dfg = &func.dfg;
-    // Every call has a signature.
-    (!dfg.signatures.is_empty()).then_some(())?;
     let returns_twice = |callee| setting.classify(func, callee) == Known::ReturnsTwice;
-    let names_any = dfg.ext_funcs.keys().any(returns_twice);
-    (0..dfg.num_insts()).map(Inst::new).find(|&inst| {
-        let mut is_reached = || {
-            (func.layout.inst_block(inst))
-                .is_some_and(|block| cache.graph(func).node(block).is_some())
-        };
-        match dfg.insts[inst] {
-            Data::Call { func_ref, .. }
-            | Data::TryCall { func_ref, .. }
-            | Data::FuncAddr { func_ref, .. } => {
-                names_any && is_reached() && returns_twice(func_ref)
-            }
-            Data::CallIndirect { .. } | Data::TryCallIndirect { .. } => {
-                is_reached() && pointer_returns_twice(func, setting, inst)
-            }
-            _ => false,
+    let names_any = func.dfg.ext_funcs.keys().any(returns_twice);
+    let is_suspect = |&inst: &Inst| match func.dfg.insts[inst] {
+        Data::Call { func_ref, .. }
+        | Data::TryCall { func_ref, .. }
+        | Data::FuncAddr { func_ref, .. } => names_any && returns_twice(func_ref),
+        Data::CallIndirect { .. } | Data::TryCallIndirect { .. } => {
+            pointer_returns_twice(func, setting, inst)
         }
-    })
+        _ => false,
+    };
+    match names_any {
+        true => graph
+            .nodes()
+            .flat_map(|node| insts(func, graph.block(node)))
+            .find(is_suspect),
+        false => calls.iter().copied().find(is_suspect),
+    }
 }
 
 /// A `func_addr` answers for itself, and an embedder that writes a bare address knows what is there.

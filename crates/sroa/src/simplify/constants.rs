@@ -10,7 +10,8 @@
 //! is one sweep, in which a pointer is known before the loads through it.
 
 use crate::analysis::cache::Changed;
-use crate::ir::constant::{Constant, evaluate, sign_extend};
+use crate::ir::address::{split_offset, symbol};
+use crate::ir::constant::{Constant, sign_extend};
 use crate::ir::edit::before;
 use crate::ir::memory::{is_exact, memory_type};
 use crate::ir::pool::number_constants_densely;
@@ -19,12 +20,8 @@ use crate::slots::context::Context;
 use core::ops::Range;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{
-    DataFlowGraph, Endianness, Function, GlobalValue, Inst, InstBuilder, InstructionData, Opcode,
-    Value, types,
+    Endianness, Function, GlobalValue, Inst, InstBuilder, InstructionData, Opcode, types,
 };
-
-/// How many additions are looked through.
-const DEPTH: u32 = 4;
 
 /// Tells what the bytes at a symbol hold.
 pub type Reader<'a> = &'a dyn Fn(&mut Function, GlobalValue, Range<i64>) -> Option<Constant>;
@@ -47,30 +44,6 @@ pub fn read_constants(cx: &mut Context, read: Reader) -> Changed {
     Changed::Instructions.when(changed)
 }
 
-/// The symbol that `address` is a constant offset from, and that offset.
-fn symbol_of(dfg: &DataFlowGraph, mut address: Value) -> Option<(GlobalValue, i64)> {
-    let mut offset = 0i64;
-    for _ in 0..DEPTH {
-        match dfg.insts[dfg.value_def(address).inst()?] {
-            InstructionData::UnaryGlobalValue {
-                opcode: Opcode::SymbolValue,
-                global_value,
-            } => {
-                return Some((global_value, offset));
-            }
-            InstructionData::Binary {
-                opcode: Opcode::Iadd,
-                args,
-            } => {
-                offset = offset.checked_add(evaluate(dfg, args[1], DEPTH)?)?;
-                address = args[0];
-            }
-            _ => break,
-        }
-    }
-    None
-}
-
 #[inline]
 fn fold_load(func: &mut Function, target: Target, inst: Inst, read: Reader) -> Option<()> {
     let InstructionData::Load {
@@ -82,7 +55,8 @@ fn fold_load(func: &mut Function, target: Target, inst: Inst, read: Reader) -> O
     else {
         return None;
     };
-    let (symbol, start) = symbol_of(&func.dfg, arg)?;
+    let (base, start) = split_offset(&func.dfg, arg);
+    let symbol = symbol(&func.dfg, base)?;
     let (flags, ty) = (
         func.dfg.mem_flags[flags],
         func.dfg.value_type(func.dfg.first_result(inst)),

@@ -74,8 +74,6 @@ struct Size {
 pub struct Unroller {
     /// Also unroll the smallest loops that index no slot.
     is_eager: bool,
-    /// What the loops of this function have left so far.
-    spent: u32,
     /// The values of the loop, in the current trip.
     numbers: SecondaryMap<Value, Option<Number>>,
     in_loop: EntitySet<Node>,
@@ -86,12 +84,9 @@ pub struct Unroller {
 }
 
 impl Unroller {
-    /// Forgets the last function.
-    pub fn reset(&mut self, is_eager: bool) {
-        (self.is_eager, self.spent) = (is_eager, 0);
-    }
-
-    pub fn run(&mut self, cx: &mut Context) -> Changed {
+    /// `spent` is what the loops of this function have left so far.
+    pub fn run(&mut self, cx: &mut Context, is_eager: bool, spent: &mut u32) -> Changed {
+        self.is_eager = is_eager;
         let Setting {
             target, options, ..
         } = cx.setting;
@@ -116,11 +111,11 @@ impl Unroller {
             }
             if let Some((visits, size)) = counted
                 && self.is_worthwhile(&size)
-                && self.spent + size.left <= allowance
+                && *spent + size.left <= allowance
                 && may_duplicate(func, options)
                 && cx.limit.take()
             {
-                self.spent += size.left + size.copied / 8;
+                *spent += size.left + size.copied / 8;
                 chosen.push(Unrolling {
                     entry: flow.graph.predecessors(body[0])[0],
                     body,

@@ -38,17 +38,15 @@ const CONSTANT_DEPTH: u32 = 5;
 
 #[derive(Default)]
 pub struct Promoter {
-    /// The last run brought to light an address or a constant that may free another slot.
-    pub has_revealed: bool,
     planner: Planner,
     rewrite: Scratch,
 }
 
 impl Promoter {
-    pub fn run(&mut self, cx: &mut Context) -> Changed {
-        self.has_revealed = false;
+    /// Also tells whether it brought to light an address or a constant that may free another slot.
+    pub fn run(&mut self, cx: &mut Context) -> (Changed, bool) {
         if !cx.has_slots() {
-            return Changed::Nothing;
+            return (Changed::Nothing, false);
         }
         let (scanned, flow) = cx.cache.all(cx.func, cx.setting);
         let Scanned {
@@ -84,7 +82,7 @@ impl Promoter {
             note_overrun(uses, &mut cx.report.slots);
         }
         if !plan.has_work {
-            return Changed::Space.when(has_released);
+            return (Changed::Space.when(has_released), false);
         }
         let rewriter = Rewriter {
             pos: FuncCursor::new(cx.func),
@@ -100,8 +98,10 @@ impl Promoter {
             report: &mut cx.report,
         };
         rewriter.run(flow.dominators);
-        self.has_revealed = plan.frees_slots || has_new_constants(cx.func, uses, plan);
-        Changed::Instructions
+        (
+            Changed::Instructions,
+            plan.frees_slots || has_new_constants(cx.func, uses, plan),
+        )
     }
 }
 

@@ -44,19 +44,14 @@ pub struct Notes {
 /// The working memory of the guards.
 #[derive(Default)]
 pub struct Guards {
+    /// Those of the input that can be reached.
+    pub calls: Vec<Inst>,
     sites: Sites,
     fences: Fences,
     placement: Placement,
 }
 
 impl Notes {
-    pub fn before_passes(&mut self, cx: &mut Context) {
-        let graph = cx.cache.graph(cx.func);
-        cx.epochs.compute(cx.func, graph);
-        self.promises.note(cx.func, graph);
-        (self.narrow_operands).note(cx.func, graph, cx.setting.target);
-    }
-
     /// Whether the guards can protect the function only as itself, and not inside a caller.
     pub fn forbid_inlining(&self, cx: &Context) -> bool {
         let func = &*cx.func;
@@ -92,6 +87,13 @@ impl Notes {
 }
 
 impl Guards {
+    pub fn before_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
+        let graph = cx.cache.graph(cx.func);
+        cx.epochs.compute(cx.func, graph, &mut self.calls);
+        notes.promises.note(cx.func, graph);
+        (notes.narrow_operands).note(cx.func, graph, &self.calls, cx.setting.target);
+    }
+
     /// No guard changes the graph.
     pub fn after_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
         self.placement.place_in_loops(cx);
@@ -101,7 +103,9 @@ impl Guards {
         let sites = &self.sites;
         notes.promises.prove_or_drop(func, graph);
         self.fences.restore(func, graph, sites, &cx.epochs);
-        notes.narrow_operands.extend(func, graph, target);
+        notes
+            .narrow_operands
+            .extend(func, graph, &sites.calls, target);
 
         // The loads that vanished kept the optimiser and the backends from matching.
         fused_comparisons::guard(func, target, sites);
@@ -117,6 +121,7 @@ impl Guards {
             pulley_idioms::guard(func, target, inst, opcode, ty);
             wide_selects::guard(func, target, inst, opcode, ty);
         }
-        self.placement.place_between_calls(cx);
+        self.placement
+            .place_between_calls(cx, !sites.calls.is_empty());
     }
 }

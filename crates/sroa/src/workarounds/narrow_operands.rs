@@ -20,10 +20,9 @@ use crate::ir::edit::before;
 use crate::ir::target::{Backend, Target};
 use crate::ir::walk::resolved;
 use alloc::vec::Vec;
-use cranelift_codegen::entity::EntityRef;
+
 use cranelift_codegen::ir::{
-    AbiParam, ArgumentExtension, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
-    ValueDef, types,
+    AbiParam, ArgumentExtension, Function, Inst, InstBuilder, Opcode, Value, ValueDef, types,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -44,9 +43,9 @@ pub struct NarrowOperands {
 
 impl NarrowOperands {
     /// Looks at `func` before any pass has.
-    pub fn note(&mut self, func: &Function, graph: &Graph, target: Target) {
+    pub fn note(&mut self, func: &Function, graph: &Graph, calls: &[Inst], target: Target) {
         self.computed.clear();
-        for_each_unextended(func, graph, target, |operand, value| {
+        for_each_unextended(func, graph, calls, target, |operand, value| {
             let is_result = opcode_of(func, value).is_some_and(Opcode::is_call);
             let is_loaded = |&source: &Value| {
                 opcode_of(func, source).is_some_and(|it| it == Opcode::Load || it.is_call())
@@ -58,6 +57,7 @@ impl NarrowOperands {
                 self.computed.push((operand, value, is_result));
             }
         });
+        self.computed.sort_unstable();
     }
 
     /// The calls that are handed a wider value as it stands. A copy of one would lose those bits.
@@ -70,9 +70,9 @@ impl NarrowOperands {
             .filter_map(move |&((inst, _), value, _)| is_cut(value).then_some(inst))
     }
 
-    pub fn extend(&self, func: &mut Function, graph: &Graph, target: Target) {
+    pub fn extend(&self, func: &mut Function, graph: &Graph, calls: &[Inst], target: Target) {
         let mut changed = SmallVec::<[Operand; 8]>::new();
-        for_each_unextended(func, graph, target, |operand, value| {
+        for_each_unextended(func, graph, calls, target, |operand, value| {
             let found = self.computed.binary_search_by_key(&operand, |it| it.0);
             let is_as_it_was = found.is_ok_and(|index| match self.computed[index] {
                 // The result of a callee that was inlined may have come from a load.
@@ -95,11 +95,12 @@ impl NarrowOperands {
     }
 }
 
-/// Visits, in order, the narrow arguments and results that neither the signature nor their source
+/// Visits the narrow arguments and results that neither the signature nor their source
 /// extends.
 fn for_each_unextended(
     func: &Function,
     graph: &Graph,
+    calls: &[Inst],
     target: Target,
     mut visit: impl FnMut(Operand, Value),
 ) {
@@ -112,25 +113,23 @@ fn for_each_unextended(
             && [types::I8, types::I16, widest].contains(&param.value_type)
     };
     let dfg = &func.dfg;
-    let params = dfg.signatures.values().flat_map(|it| &it.params);
-    if !params.chain(&func.signature.returns).any(is_narrow) {
-        return;
-    }
-    for inst in (0..dfg.num_insts()).map(Inst::new) {
-        use InstructionData::{Call, CallIndirect, MultiAry, TryCall, TryCallIndirect};
-        let params = match dfg.insts[inst] {
-            MultiAry { .. } => &func.signature.returns,
-            Call { .. } | CallIndirect { .. } | TryCall { .. } | TryCallIndirect { .. }
-                if let Some(signature) = dfg.call_signature(inst) =>
-            {
-                &dfg.signatures[signature].params
-            }
-            _ => continue,
+    let returns = (graph.nodes().map(|node| graph.terminator(node)))
+        .filter(|&inst| dfg.insts[inst].opcode() == Opcode::Return);
+    let narrow_returns = func
+        .signature
+        .returns
+        .iter()
+        .any(is_narrow)
+        .then_some(returns);
+    for inst in calls
+        .iter()
+        .copied()
+        .chain(narrow_returns.into_iter().flatten())
+    {
+        let params = match dfg.call_signature(inst) {
+            Some(signature) => &dfg.signatures[signature].params,
+            None => &func.signature.returns,
         };
-        let block = func.layout.inst_block(inst);
-        if block.and_then(|block| graph.node(block)).is_none() {
-            continue;
-        }
         let args = dfg.inst_args(inst).iter().enumerate();
         for ((index, &arg), param) in args.skip(dfg.inst_fixed_args(inst).len()).zip(params) {
             if is_narrow(param) && !is_extended(func, graph, target, arg) {

@@ -19,7 +19,7 @@ pub struct Sites {
     /// Shifts, and operations on other types than scalars of 32 and 64 bits.
     pub operations: Vec<Inst>,
     pub far_accesses: Vec<Inst>,
-
+    pub calls: Vec<Inst>,
     pub compares_vectors: bool,
 }
 
@@ -28,7 +28,7 @@ impl Sites {
         self.memory.clear();
         self.operations.clear();
         self.far_accesses.clear();
-
+        self.calls.clear();
         self.compares_vectors = false;
         for node in graph.nodes() {
             let start = self.memory.len();
@@ -88,7 +88,10 @@ impl Sites {
             Data::FloatCompare { args, .. } => {
                 self.compares_vectors |= dfg.value_type(args[0]).is_vector();
             }
-            _ if is_fence(dfg, inst) => self.memory.push(inst),
+            ref data if is_fence(dfg, inst) => {
+                self.memory.push(inst);
+                self.calls.extend(data.opcode().is_call().then_some(inst));
+            }
             _ => {}
         }
     }

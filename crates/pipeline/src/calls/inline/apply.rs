@@ -31,6 +31,7 @@ pub fn apply(
     func: &mut Function,
     epochs: &mut Epochs,
     isa: &dyn TargetIsa,
+    maps: &mut Maps,
     mut calls: Vec<(Inst, &Body)>,
 ) {
     // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
@@ -56,7 +57,8 @@ pub fn apply(
     firsts.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| func.layout.pp_cmp(a.1, b.1)));
     firsts.dedup_by_key(|first| first.0);
 
-    let (mut maps, mut rest) = (Maps::default(), Vec::new());
+    maps.begin();
+    let mut rest = Vec::new();
     for (mut block, first) in firsts {
         let is_cold = func.layout.is_cold(block);
         rest.extend(std::iter::successors(Some(first), |&it| {
@@ -72,7 +74,7 @@ pub fn apply(
             };
             let splice = Splice {
                 srcloc: func.srcloc(inst),
-                copier: Copier::new(&body.func, func, &mut maps),
+                copier: Copier::new(&body.func, func, maps),
                 first_epoch: epochs.reserve(&body.epochs),
                 epochs,
                 isa,

@@ -20,6 +20,9 @@ use std::sync::OnceLock;
 /// A struct argument is copied to a slot that is aligned so.
 pub const STRUCT_ALIGN_SHIFT: u8 = 4;
 
+/// So many instructions with no call among them are taken to find registers.
+const NEVER_SPILLS: u32 = 24;
+
 pub struct Body {
     pub func: Function,
     pub epochs: Epochs,
@@ -29,6 +32,9 @@ pub struct Body {
     pub outliving: EntitySet<StackSlot>,
     /// See [`Size::bulk`].
     pub bulk: u32,
+    /// How many of its blocks and calls are not cold.
+    pub warm_blocks: u32,
+    pub warm_calls: u32,
     pub frame_bytes: u64,
     pub outgoing_bytes: u64,
     /// The block that returns, if there is just one.
@@ -37,6 +43,7 @@ pub struct Body {
     pub has_tail_call: bool,
     /// It has a call that is no tail call.
     pub has_returning_call: bool,
+    pub has_try_call: bool,
     /// Its calls can all be turned into `try_call`s with the caller's handlers.
     pub fits_try_call: bool,
     /// Some access of it has an alias region.
@@ -114,10 +121,16 @@ impl Body {
                     .memflags_data(dfg)
                     .is_some_and(|it| it.alias_region().is_some())
             });
+        let is_warm = |block| !source.is_effectively_cold(block);
         Some(Self {
             func: Function::new(),
             epochs: Epochs::default(),
             has_regions,
+            warm_blocks: blocks.iter().filter(|&&block| is_warm(block)).count() as u32,
+            warm_calls: calls
+                .clone()
+                .filter(|&call| is_warm(source.layout.pp_block(call.into())))
+                .count() as u32,
             blocks,
             outliving: std::mem::take(&mut profile.outliving),
             bulk: size.bulk,
@@ -126,6 +139,7 @@ impl Body {
             only_exit: only_exit.and_then(|&inst| source.layout.inst_block(inst)),
             has_tail_call: calls.clone().any(|call| opcode(call).is_return()),
             has_returning_call: calls.clone().any(|call| !opcode(call).is_return()),
+            has_try_call: calls.clone().any(|call| opcode(call).is_branch()),
             fits_try_call: struct_bytes.count() == 0 && calls.all(fits_try_call),
             is_always_inlined: options.inline_hint == InlineHint::Always,
 
@@ -160,6 +174,9 @@ impl Body {
 
     /// The bytes that its values take in a frame.
     pub fn spills(&self, frames: Frames) -> u64 {
+        if self.warm_calls == 0 && self.bulk <= NEVER_SPILLS {
+            return 0;
+        }
         *(self.spill_bytes).get_or_init(|| frames.spills(&self.func, &self.blocks))
     }
 }

@@ -1,23 +1,55 @@
 //! Instructions of a callee, in the terms of its caller.
 //!
-//! Cranelift's inliner copies every entity of a callee, used or not, so along a chain of calls the
-//! dead ones would multiply. This copies each when it is first used, and no callee twice.
+//! Each entity is copied when it is first used, since along a chain of calls the dead ones would
+//! multiply. No callee or symbol is declared twice.
 
 use cranelift_codegen::FxHashMap;
-use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{self, *};
+use cranelift_codegen::packed_option::{PackedOption, ReservedValue};
 use cranelift_sroa::calls::without_promises;
 use std::hash::{BuildHasher, Hash};
 
-/// A callee may have any number of dead entities, which a dense map would pay for at each call.
 type Map<E> = FxHashMap<E, E>;
+
+/// A dense map that is emptied in constant time, since a callee may have any number of dead entities.
+pub struct Renaming<E: EntityRef + ReservedValue> {
+    copies: SecondaryMap<E, (u64, PackedOption<E>)>,
+    generation: u64,
+}
+
+impl<E: EntityRef + ReservedValue> Default for Renaming<E> {
+    fn default() -> Self {
+        Self {
+            copies: SecondaryMap::new(),
+            generation: 0,
+        }
+    }
+}
+
+impl<E: EntityRef + ReservedValue> Renaming<E> {
+    fn clear(&mut self) {
+        self.generation += 1;
+    }
+
+    #[inline]
+    pub fn insert(&mut self, old: E, new: E) {
+        self.copies[old] = (self.generation, new.into());
+    }
+
+    #[inline]
+    fn get(&self, old: E) -> Option<E> {
+        let (generation, copy) = self.copies[old];
+        copy.expand().filter(|_| generation == self.generation)
+    }
+}
 
 /// The copies of one callee's entities.
 #[derive(Default)]
 pub struct Maps {
-    pub values: Map<Value>,
-    pub blocks: Map<Block>,
+    pub values: Renaming<Value>,
+    pub blocks: Renaming<Block>,
     pub slots: Map<StackSlot>,
     signatures: Map<SigRef>,
     callees: Map<FuncRef>,
@@ -31,6 +63,18 @@ pub struct Maps {
     symbols_listed: usize,
 }
 
+impl Maps {
+    /// Forgets the last caller.
+    pub fn begin(&mut self) {
+        (
+            self.declared,
+            self.hashed,
+            self.symbols,
+            self.symbols_listed,
+        ) = Default::default();
+    }
+}
+
 pub struct Copier<'a> {
     pub source: &'a Function,
     pub func: &'a mut Function,
@@ -38,7 +82,7 @@ pub struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    /// `maps` may have served for another source, but for no other `func`.
+    /// `maps` may have served for another source, but for no other `func` since [`Maps::begin`].
     pub fn new(source: &'a Function, func: &'a mut Function, maps: &'a mut Maps) -> Self {
         maps.values.clear();
         maps.blocks.clear();
@@ -103,11 +147,11 @@ impl<'a> Copier<'a> {
 }
 
 #[inline]
-fn copy_of(values: &Map<Value>, source: &Function, value: Value) -> Value {
+fn copy_of(values: &Renaming<Value>, source: &Function, value: Value) -> Value {
     let copy = values
-        .get(&value)
-        .or_else(|| values.get(&source.dfg.resolve_aliases(value)));
-    *copy.expect("definitions come before uses")
+        .get(value)
+        .or_else(|| values.get(source.dfg.resolve_aliases(value)));
+    copy.expect("definitions come before uses")
 }
 
 impl InstructionMapper for Copier<'_> {
@@ -125,7 +169,10 @@ impl InstructionMapper for Copier<'_> {
     }
 
     fn map_block(&mut self, block: Block) -> Block {
-        self.maps.blocks[&block]
+        self.maps
+            .blocks
+            .get(block)
+            .expect("the block can be reached")
     }
 
     fn map_block_call(&mut self, call: BlockCall) -> BlockCall {

@@ -1,10 +1,10 @@
 //! Inlining by what SROA will save.
 //!
-//! `policy` decides, `apply` has Cranelift inline, and `body` keeps what `apply` needs.
+//! `policy` decides, `apply` puts a `body` in the place of a call, and `copy` renames what that mentions.
 
 pub mod apply;
 pub mod body;
-mod copy;
+pub mod copy;
 pub mod decision;
 pub mod policy;
 pub mod size;

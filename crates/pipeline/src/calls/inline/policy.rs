@@ -22,6 +22,10 @@ const HOT_THRESHOLD: u32 = 80;
 const SMALL: u32 = 100;
 /// A promoted access is worth more than its own instruction: the backend sees through it.
 const ACCESS_BONUS: u32 = 3;
+/// What each block after the first, and each call, adds to the cost of a callee that stays where it is
+/// and frees no slot. They take most of Cranelift's time, and make the saved call matter less.
+const BLOCK_SURCHARGE: u32 = 2;
+const CALL_SURCHARGE: u32 = 8;
 /// No larger function takes in another just for being its only caller.
 const LARGEST_MERGER: u32 = 3000;
 /// What a caller may grow by, beside doubling.
@@ -31,13 +35,14 @@ const FRAME_ALLOWANCE: u64 = 1024;
 /// The same for one that may recur, and would pay at every level.
 const RECURSIVE_FRAME_ALLOWANCE: u64 = 64;
 
-/// The size of what is left of `body` once its constant arguments are folded.
+/// The size of what is left of `body` once its constant arguments are folded, if that is at most `limit`.
 fn folded_size(
     Body {
         func: body, blocks, ..
     }: &Body,
     args: &[Argument],
-) -> u32 {
+    limit: u32,
+) -> Option<u32> {
     let dfg = &body.dfg;
     let (mut known, mut reached) = (FxHashMap::default(), FxHashSet::default());
     reached.insert(blocks[0]);
@@ -69,8 +74,9 @@ fn folded_size(
             }
         }
         size += discounted(body, block, own);
+        (size <= limit).then_some(())?;
     }
-    size
+    Some(size)
 }
 
 struct Candidate<'a> {
@@ -111,12 +117,13 @@ fn assess<'a>(
     library: &WithLibrary<'a>,
     options: &Options,
     takes_only_calls: bool,
+    is_first_round: bool,
 ) -> Option<Candidate<'a>> {
     let callee = direct_callee(func, site.inst)?;
     let entry = library.resolve(func, callee)?;
     let body = entry.and_then(|entry| fitting_body(func, site.inst, entry, options));
     let body = body.and_then(|body| library.library.still_binds(entry?, body));
-    let cost = entry.map_or(0, |entry| entry.size);
+    let mut cost = entry.map_or(0, |entry| entry.size);
     let mut savings = call_weight(func, site.inst);
     let mut promoted = 0;
     if let (Ok(entry), Ok(_)) = (entry, body) {
@@ -134,19 +141,27 @@ fn assess<'a>(
     {
         savings += cost;
     }
+    let only_adds_code =
+        promoted == 0 && savings < cost && entry.is_ok_and(|entry| entry.is_emitted);
+    if let (true, Ok(body)) = (only_adds_code, body) {
+        cost +=
+            BLOCK_SURCHARGE * body.warm_blocks.saturating_sub(1) + CALL_SURCHARGE * body.warm_calls;
+    }
     let warm = options
         .inline_threshold
         .map_or(WARM_THRESHOLD, |own| own.min(1 << 20));
     let threshold = match site.frequency {
         ..COLD => 0,
+        _ if only_adds_code && !is_first_round => 0,
         ..=HOT => warm + ACCESS_BONUS * promoted,
         _ => HOT_THRESHOLD * warm / WARM_THRESHOLD + ACCESS_BONUS * promoted,
     };
     if let Ok(body) = body
         && cost > savings + threshold
         && (site.args.iter()).any(|arg| matches!(arg, Argument::Const(_)))
+        && let Some(left) = folded_size(body, &site.args, savings + threshold)
     {
-        savings += cost.saturating_sub(folded_size(body, &site.args));
+        savings += cost.saturating_sub(left);
     }
     let decision = match body {
         Err(reason) => reason,
@@ -229,7 +244,16 @@ impl Caller {
         let mut all: Vec<_> = sites
             .calls
             .iter()
-            .filter_map(|site| assess(func, site, library, options, takes_only_calls))
+            .filter_map(|site| {
+                assess(
+                    func,
+                    site,
+                    library,
+                    options,
+                    takes_only_calls,
+                    self.code_left.is_none(),
+                )
+            })
             .collect();
         let allowance = if self.calls_out {
             RECURSIVE_FRAME_ALLOWANCE
@@ -243,6 +267,7 @@ impl Caller {
         let mut frame_left = most
             .min(stock_frame + stock_frame / 4 + allowance)
             .saturating_sub(slots + outgoing);
+        let has_try_call = !func.dfg.exception_tables.is_empty();
         let has_large_frame = slots > RECURSIVE_FRAME_ALLOWANCE;
         let code_left = self
             .code_left
@@ -265,7 +290,8 @@ impl Caller {
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
             let frame_growth = body.frame_bytes + body.outgoing_bytes.saturating_sub(outgoing);
             // The spills of several callees share their space.
-            let spills = self.spills.max(body.spills(frames));
+            let saves = u64::from(body.has_try_call && !has_try_call) * frames.saved_registers();
+            let spills = self.spills.max(body.spills(frames) + saves);
             if sites.returns_twice {
                 call.report.decision = CallDecision::ReturnsTwice;
             } else if sites.is_rigid || is_tail_call && sites.has_readonly_loads {

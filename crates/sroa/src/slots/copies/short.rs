@@ -11,26 +11,26 @@
 
 use crate::analysis::cache::{Changed, Flow};
 use crate::analysis::uses::table::Setting;
+
 use crate::ir::constant::evaluate;
 use crate::ir::edit::replace_result;
 use crate::ir::libc::{Known, classify, is_watched};
 use crate::ir::memory::{LONGEST_INLINE_COPY, moves, plain_flags};
-use crate::options::Options;
+
 use crate::report::Transform;
 use crate::slots::context::Context;
 use core::iter::successors;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{
-    Block, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
-};
+use cranelift_codegen::ir::{Block, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode};
 use smallvec::SmallVec;
 
-/// How many instructions are looked through for a length or for the slot of an address.
+/// How many instructions are looked through for a length.
 const DEPTH: u32 = 4;
 
 /// Turns short copies that stay in memory into moves, outside cold blocks.
 pub fn expand_short_copies(cx: &mut Context) -> Changed {
+    let has_pinned_slot = cx.keeps_loads();
     let (func, stats) = (&mut *cx.func, &mut cx.report.stats);
     let Setting {
         target,
@@ -38,7 +38,7 @@ pub fn expand_short_copies(cx: &mut Context) -> Changed {
         callees,
     } = cx.setting;
     // Elsewhere, unaligned accesses may be slower than the call.
-    if !target.has_lanes || options.promote_only {
+    if !target.has_lanes || options.promote_only || has_pinned_slot {
         return Changed::Nothing;
     }
     let is_copy =
@@ -63,13 +63,10 @@ pub fn expand_short_copies(cx: &mut Context) -> Changed {
                 ..
             } = func.dfg.insts[inst]
                 && copiers.contains(func_ref)
-                && let &[to, from, len] = func.dfg.inst_args(inst)
+                && let &[_, _, len] = func.dfg.inst_args(inst)
                 && let Some(len @ 1..) = evaluate(&func.dfg, len, DEPTH)
                 && len <= LONGEST_INLINE_COPY.into()
                 && !is_watched(func, inst)
-                && ![to, from]
-                    .iter()
-                    .any(|&address| is_pinned(func, options, address))
                 && cx.limit.take()
             {
                 short.push((graph.block(node), inst, len as u32));
@@ -97,29 +94,6 @@ pub fn expand_short_copies(cx: &mut Context) -> Changed {
         }
     }
     Changed::Instructions.when(!short.is_empty())
-}
-
-/// Whether `address` is plainly in a slot that is to keep its accesses as they are.
-fn is_pinned(func: &Function, options: &Options, mut address: Value) -> bool {
-    for _ in 0..DEPTH {
-        match func
-            .dfg
-            .value_def(address)
-            .inst()
-            .map(|inst| func.dfg.insts[inst])
-        {
-            Some(InstructionData::StackAddr { stack_slot, .. }) => {
-                return func.sized_stack_slots[stack_slot].key.is_some()
-                    || options.pins(stack_slot).is_some();
-            }
-            Some(InstructionData::Binary {
-                opcode: Opcode::Iadd,
-                args,
-            }) => address = args[0],
-            _ => break,
-        }
-    }
-    false
 }
 
 /// All loads come before all stores, since the two sides may overlap.

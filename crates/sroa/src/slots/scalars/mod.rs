@@ -36,13 +36,14 @@ pub struct Scalars {
     merges: Merges,
     lives: Lives,
     rewrite: Rewrite,
+    sweeper: Sweeper,
     /// How many live merges each block has, and how many edges those of each word.
     params: SecondaryMap<Node, u32>,
     edges: SecondaryMap<Part, u32>,
 }
 
 impl Scalars {
-    pub fn run(&mut self, cx: &mut Context, sweeper: &mut Sweeper) -> Changed {
+    pub fn run(&mut self, cx: &mut Context) -> Changed {
         let (options, target) = (cx.setting.options, cx.setting.target);
         if options.promote_only
             || options.first_debug_label.is_some()
@@ -89,7 +90,7 @@ impl Scalars {
             self.release(cx);
         }
         cx.cache.invalidate(cx.func, Changed::Instructions);
-        sweeper
+        self.sweeper
             .run(cx, &self.rewrite.stored)
             .max(Changed::Instructions)
     }

@@ -44,9 +44,11 @@ impl Placement {
         }
     }
 
-    pub fn place_between_calls(&mut self, cx: &mut Context) {
-        let (graph, dominators) = cx.cache.dominators(cx.func);
-        self.repeats.keep_apart(cx.func, graph, dominators);
-        self.chains.pin_values(cx.func, graph);
+    pub fn place_between_calls(&mut self, cx: &mut Context, has_calls: bool) {
+        if has_calls {
+            let (graph, dominators) = cx.cache.dominators(cx.func);
+            self.repeats.keep_apart(cx.func, graph, dominators);
+        }
+        self.chains.pin_values(cx.func, cx.cache.graph(cx.func));
     }
 }

@@ -37,10 +37,6 @@ pub struct Repeats(FxHashMap<Key, Seen>);
 
 impl Repeats {
     pub fn keep_apart(&mut self, func: &mut Function, graph: &Graph, dominators: &Dominators) {
-        // Every call has a signature.
-        if func.dfg.signatures.is_empty() {
-            return;
-        }
         // Clearing a table takes as long as it is large.
         self.0.clear();
         self.0.shrink_to(func.dfg.num_insts());

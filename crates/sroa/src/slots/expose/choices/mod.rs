@@ -25,8 +25,8 @@ use crate::slots::context::Context;
 use choice::Choices;
 
 impl Choices {
-    /// Unfolds what frees a slot.
-    pub fn run(&mut self, cx: &mut Context) -> Changed {
+    /// Unfolds what frees a slot. Also tells whether a choice is held in a slot, and so waits for promotion.
+    pub fn run(&mut self, cx: &mut Context) -> (Changed, bool) {
         let input = cx.cache.scan(cx.func, cx.setting);
         self.is_held = false;
         if input.uses.leads.choices.is_empty()
@@ -34,10 +34,10 @@ impl Choices {
             || input.options.promote_only
             || !self.find(cx.func, input)
         {
-            return Changed::Nothing;
+            return (Changed::Nothing, self.is_held);
         }
         cx.edges.begin(cx.func, input.graph);
         self.unfold(cx.func, input, cx.edges, &mut cx.report.stats);
-        Changed::Graph
+        (Changed::Graph, self.is_held)
     }
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask tradeoff`: the README's chart of run time against compile time.
+//! The README's chart of run time against compile time.
 
 use anyhow::{Context, Result, ensure};
 use cranelift_sroa_filetests::replace_file;
@@ -6,24 +6,13 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use serde::Deserialize;
-use std::path::PathBuf;
+use std::path::Path;
 
 const PANEL: (u32, u32) = (440, 340);
 const INK: RGBColor = RGBColor(0x24, 0x29, 0x2f);
 const GRID: RGBColor = RGBColor(0xe4, 0xe7, 0xea);
 const OURS: RGBColor = RGBColor(0x00, 0x72, 0xb2);
 const OTHERS: RGBColor = RGBColor(0x80, 0x86, 0x8c);
-
-/// Draw measured run times against compile times
-#[derive(clap::Args)]
-pub struct Options {
-    /// The figures, such as docs/figures.json
-    figures: PathBuf,
-
-    /// Write the chart here
-    #[arg(short, long, value_name = "OUT.svg")]
-    output: PathBuf,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,9 +32,9 @@ struct Point {
     ours: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let name = || options.figures.display().to_string();
-    let text = std::fs::read_to_string(&options.figures).with_context(name)?;
+pub fn draw(figures: &Path, output: &Path) -> Result<()> {
+    let name = || figures.display().to_string();
+    let text = std::fs::read_to_string(figures).with_context(name)?;
     let panels: Vec<Panel> = serde_json::from_str(&text).with_context(name)?;
     ensure!(!panels.is_empty(), "{}: there is no panel", name());
     let points = panels.iter().flat_map(|panel| &panel.points);
@@ -57,14 +46,14 @@ pub fn run(options: &Options) -> Result<()> {
         let root = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         root.fill(&WHITE)?;
         for (area, panel) in root.split_evenly((1, panels.len())).iter().zip(&panels) {
-            draw(area, panel, right)?;
+            draw_panel(area, panel, right)?;
         }
         root.present()?;
     }
-    replace_file(&options.output, svg.as_bytes())
+    replace_file(output, svg.as_bytes())
 }
 
-fn draw(area: &DrawingArea<SVGBackend, Shift>, panel: &Panel, right: f64) -> Result<()> {
+fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, panel: &Panel, right: f64) -> Result<()> {
     let font = |size: i32| ("sans-serif", size).into_font().color(&INK);
     let top = 1.1 * panel.points.iter().map(|it| it.run).fold(1.0, f64::max);
     let mut chart = ChartBuilder::on(area)
