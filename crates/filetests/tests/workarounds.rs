@@ -1,5 +1,5 @@
-//! Each fault of Cranelift that has a guard: that the lines said to have it do, that the others do
-//! not, and that the guard cures it. A failure on a new line means that a guard can go.
+//! Each fault of Cranelift that has a workaround: that the versions said to have it do, that the others do
+//! not, and that the workaround cures it. A failure on a new version means that a workaround can go.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -66,7 +66,7 @@ fn check(last_line: u32, target: &str, symptom: Symptom, body: &str) {
     assert!(Sroa::new().run(&mut guarded, &*isa).is_changed);
     assert!(
         !shows(symptom, guarded.clone(), &*isa),
-        "the guard fails:\n{guarded}"
+        "the workaround fails:\n{guarded}"
     );
 }
 

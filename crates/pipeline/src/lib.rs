@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
-// A newer line takes the names of the default one.
+// A newer version takes the names of the default one.
 #[cfg(feature = "cranelift-136")]
 extern crate cranelift_codegen_136 as cranelift_codegen;
 #[cfg(feature = "cranelift-137")]

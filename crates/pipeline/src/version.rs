@@ -1,4 +1,4 @@
-//! What differs between the lines of Cranelift, beyond what `cranelift-sroa` covers.
+//! What differs between the versions of Cranelift, beyond what `cranelift-sroa` covers.
 
 use cranelift_codegen::CompiledCode;
 use cranelift_codegen::isa::TargetIsa;

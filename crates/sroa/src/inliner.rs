@@ -33,7 +33,7 @@ pub trait Inliner {
     /// Whether the function may turn out to need no code, so that its last passes are to wait.
     fn may_be_dropped(&self) -> bool;
 
-    /// Is shown the function before the last passes and the guards, which would only hinder its
+    /// Is shown the function before the last passes and the workarounds, which would only hinder its
     /// callers. They get those for themselves.
     fn remember(&mut self, func: &Function, epochs: &Epochs, profile: Profile);
 }

@@ -36,7 +36,7 @@
 
 extern crate alloc;
 
-// A newer line takes the name of the default one.
+// A newer version takes the name of the default one.
 #[cfg(feature = "cranelift-136")]
 extern crate cranelift_codegen_136 as cranelift_codegen;
 #[cfg(feature = "cranelift-137")]

@@ -18,7 +18,7 @@ use crate::slots::copies::elide::Elider;
 use crate::slots::copies::short::expand_short_copies;
 use crate::slots::copies::swap::swap_in_place;
 use crate::slots::copies::trim::Trimmer;
-use crate::slots::dead_code::Sweeper;
+use crate::slots::dead_code::Dce;
 use crate::slots::expose::call_edges::split_call_edges;
 use crate::slots::expose::choices::choice::Choices;
 use crate::slots::expose::gaps::close_gaps;
@@ -29,7 +29,7 @@ use crate::slots::expose::realign::realign;
 use crate::slots::frame::Frame;
 use crate::slots::promote::Promoter;
 use crate::slots::scalars::Scalars;
-use crate::workarounds::{Guards, Notes};
+use crate::workarounds::{Notes, Workarounds};
 use alloc::string::ToString;
 use core::time::Duration;
 use cranelift_codegen::isa::TargetIsa;
@@ -39,7 +39,7 @@ use cranelift_codegen::verify_function;
 #[derive(Default)]
 pub struct Passes {
     scalars: Scalars,
-    sweeper: Sweeper,
+    dce: Dce,
     choices: Choices,
     trimmer: Trimmer,
     elider: Elider,
@@ -85,7 +85,7 @@ pub struct Ran {
 pub struct Manager<'a> {
     pub cx: Context<'a>,
     pub passes: &'a mut Passes,
-    pub guards: &'a mut Guards,
+    pub workarounds: &'a mut Workarounds,
     pub isa: &'a dyn TargetIsa,
     pub clock: Option<fn() -> Duration>,
     pub inliner: Option<&'a mut dyn Inliner>,
@@ -102,7 +102,7 @@ impl Manager<'_> {
         let (cx, passes) = (&mut self.cx, &mut *self.passes);
         let changed = match pass {
             Pass::PromoteScalars => passes.scalars.run(cx),
-            Pass::Sweep => passes.sweeper.run(cx, &[]),
+            Pass::Sweep => passes.dce.run(cx, &[]),
             Pass::SplitLongBlocks => split_long_blocks(cx),
             Pass::SplitCallEdges => split_call_edges(cx),
             Pass::JoinLanes => join_lanes(cx),
@@ -230,7 +230,7 @@ impl Manager<'_> {
     }
 
     /// Looks at the slots that the scalars have left, while all are where the input had them.
-    pub fn guard_slots(&mut self, has_promoted_scalars: bool) {
+    pub fn note_layout(&mut self, has_promoted_scalars: bool) {
         let cx = &mut self.cx;
         let is_done = cx.savings.is_in_bounds || cx.func.sized_stack_slots.is_empty();
         if !is_done && cx.report.broken_by.is_none() {

@@ -69,7 +69,7 @@ fn begin(m: &mut Manager) {
         m.run(Sweep);
         m.run(MergeBlocks);
     }
-    m.guard_slots(has_promoted);
+    m.note_layout(has_promoted);
 }
 
 fn promote_scalars(m: &mut Manager) -> bool {

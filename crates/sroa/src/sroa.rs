@@ -1,4 +1,4 @@
-//! The way in: one function from its guards, through the schedule, to its report.
+//! The way in: one function from its workarounds, through the schedule, to its report.
 
 use crate::analysis::answers::Answers;
 use crate::analysis::cache::{Cache, Changed};
@@ -20,7 +20,7 @@ use crate::slots::edges::EdgeEditor;
 use crate::slots::relocate::drop_life_ends;
 use crate::slots::remarks::Remarks;
 use crate::slots::savings::Savings;
-use crate::workarounds::Guards;
+use crate::workarounds::Workarounds;
 use core::time::Duration;
 use cranelift_codegen::ir::{Function, Inst, MemFlags};
 use cranelift_codegen::isa::TargetIsa;
@@ -37,7 +37,7 @@ pub struct Sroa {
     epochs: Epochs,
     remarks: Remarks,
     passes: Passes,
-    guards: Guards,
+    workarounds: Workarounds,
 }
 
 /// A function's state between `Sroa::run_across_calls` and `Sroa::finish`.
@@ -128,8 +128,9 @@ impl Sroa {
         m.progress.may_have_marks = m.inliner.is_some();
         let graph = m.cx.cache.graph(m.cx.func);
         m.progress.most_slot_bytes = Frames(m.cx.setting.target).room_below_probe(m.cx.func, graph);
-        m.guards.before_passes(&mut m.cx, &mut m.progress.notes);
-        m.progress.refusal = refusal(&mut m.cx, &m.guards.calls, m.progress.most_slot_bytes);
+        m.workarounds
+            .before_passes(&mut m.cx, &mut m.progress.notes);
+        m.progress.refusal = refusal(&mut m.cx, &m.workarounds.calls, m.progress.most_slot_bytes);
         match m.progress.refusal {
             Some(remark) => refuse(&mut m, remark),
             None => schedule(&mut m),
@@ -163,7 +164,7 @@ impl Sroa {
                 remarks: &mut self.remarks,
             },
             passes: &mut self.passes,
-            guards: &mut self.guards,
+            workarounds: &mut self.workarounds,
             isa,
             clock: self.clock,
             inliner,
@@ -174,7 +175,7 @@ impl Sroa {
     }
 }
 
-/// The last passes, and the guards. Gives back the memory of the epochs too.
+/// The last passes, and the workarounds. Gives back the memory of the epochs too.
 fn conclude(mut m: Manager) -> (Report, Epochs) {
     if m.progress.refusal.is_none() {
         finish(&mut m);
@@ -187,7 +188,7 @@ fn conclude(mut m: Manager) -> (Report, Epochs) {
             progress.is_changed |= changed != Changed::Nothing;
         }
         if progress.is_changed {
-            m.guards.after_passes(cx, &mut progress.notes);
+            m.workarounds.after_passes(cx, &mut progress.notes);
         } else {
             progress.notes.undo(cx.func);
         }
@@ -229,7 +230,7 @@ fn refusal(cx: &mut Context, calls: &[Inst], most_slot_bytes: Option<u64>) -> Op
 
 /// Tells why each slot and each call stays.
 fn refuse(m: &mut Manager, remark: Remark) {
-    m.guard_slots(false);
+    m.note_layout(false);
     m.note_uses();
     let cx = &mut m.cx;
     let uses = cx.cache.scan(cx.func, cx.setting).uses;

@@ -1,32 +1,32 @@
-//! All that differs between the lines of Cranelift, 0.135 to 0.139.
+//! All that differs between the versions of Cranelift, 0.135 to 0.139.
 //!
-//! The line comes from Cranelift itself and not from a feature, so this also holds in the fork. A
-//! guard in `workarounds` says for itself which lines need it.
+//! The version comes from Cranelift itself and not from a feature, so this also holds in the fork. A
+//! workaround in `workarounds` says for itself which versions need it.
 
 use cranelift_codegen::ir::{FuncRef, Function, MemFlagsData};
 
-/// The line in use: 135 for 0.135.
-pub const LINE: u32 = {
+/// The version in use: 135 for 0.135.
+pub const VERSION: u32 = {
     let mut digits = cranelift_codegen::VERSION.as_bytes().split_at("0.".len()).1;
-    let mut line = 0;
+    let mut version = 0;
     while let [digit @ b'0'..=b'9', rest @ ..] = digits {
-        (line, digits) = (line * 10 + (*digit - b'0') as u32, rest);
+        (version, digits) = (version * 10 + (*digit - b'0') as u32, rest);
     }
-    line
+    version
 };
 
 /// From 0.139 on, "no region" is a region of its own, and a store with none orders nothing else.
-pub const PLAIN_STORES_ARE_FENCES: bool = LINE < 139;
+pub const PLAIN_STORES_ARE_FENCES: bool = VERSION < 139;
 
-/// The line of Cranelift that this crate was built for: 135 for 0.135.
+/// The version of Cranelift that this crate was built for: 135 for 0.135.
 pub const fn cranelift_line() -> u32 {
-    LINE
+    VERSION
 }
 
 /// The flag is new in 0.138.
 #[inline]
-pub fn is_volatile(flags: MemFlagsData) -> bool {
-    LINE >= 138 && with_flag(flags, "volatile") == flags
+pub fn has_volatile_flag(flags: MemFlagsData) -> bool {
+    VERSION >= 138 && with_flag(flags, "volatile") == flags
 }
 
 /// `flags` with `aligned`, `readonly`, `can_move` or `volatile` set. From 0.138 on, the methods for
@@ -34,7 +34,7 @@ pub fn is_volatile(flags: MemFlagsData) -> bool {
 #[inline]
 pub fn with_flag(mut flags: MemFlagsData, name: &str) -> MemFlagsData {
     let is_known = flags.set_by_name(name);
-    debug_assert!(is_known == Ok(true) || LINE < 138, "{name}");
+    debug_assert!(is_known == Ok(true) || VERSION < 138, "{name}");
     flags
 }
 

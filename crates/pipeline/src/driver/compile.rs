@@ -1,6 +1,6 @@
 //! Cranelift's passes after ours, and the way back to the input if they fail on our output.
 //!
-//! A slot may have hidden a fault of Cranelift that no guard knows of. What compiles on stock
+//! A slot may have hidden a fault of Cranelift that no workaround knows of. What compiles on stock
 //! Cranelift must compile with us, so wherever we drive compilation, we keep the input.
 
 use super::function::Outcome;

@@ -1,4 +1,4 @@
-//! Strongly connected components in topological order, over which reachability takes one sweep.
+//! Strongly connected components in topological order, over which reachability takes one walk.
 
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};

@@ -5,7 +5,7 @@
 //! life too, so a slot that each trip round a loop writes anew is dead between trips. Two slots
 //! conflict if one is mentioned where the other is live.
 //!
-//! The sets only grow, so the sweeps reach a fixed point. They have a budget besides.
+//! The sets only grow, so the walks reach a fixed point. They have a budget besides.
 
 use super::budget::Budget;
 use super::graph::{Graph, Node};
@@ -175,12 +175,12 @@ impl Conflicts {
             sets.clear();
             sets.resize(count * WORDS, 0);
         }
-        let sweep = graph.len() * WORDS.div_ceil(WORDS_PER_STEP) + self.mentions.len();
+        let walk = graph.len() * WORDS.div_ceil(WORDS_PER_STEP) + self.mentions.len();
         while self.sweep_forwards::<WORDS>(graph) {
-            budget.spend(sweep)?;
+            budget.spend(walk)?;
         }
         while self.sweep_backwards::<WORDS>(graph) {
-            budget.spend(sweep)?;
+            budget.spend(walk)?;
         }
         for node in graph.nodes() {
             self.find_rivals::<WORDS>(uses, node);
@@ -241,7 +241,7 @@ impl Conflicts {
                 {
                     pieces.covered = 0;
                 }
-                if mention.effect == Effect::Write && access.kind != Kind::LendWrite {
+                if mention.effect == Effect::Write && access.kind != Kind::NocaptureWrite {
                     pieces.covered |= pieces.inside(access.bytes(), uses.slots[slots[member]].size);
                     if pieces.wanted & !pieces.covered == 0 {
                         mention.effect = Effect::Overwrite;
@@ -251,7 +251,7 @@ impl Conflicts {
         }
     }
 
-    /// Tells whether another sweep is needed.
+    /// Tells whether another walk is needed.
     fn sweep_forwards<const WORDS: usize>(&mut self, graph: &Graph) -> bool {
         let mut is_open = false;
         for node in graph.nodes() {
@@ -339,8 +339,8 @@ fn step_back<const WORDS: usize>(mentions: &mut [Mention], needed: &mut Set<WORD
 
 fn effect(access: &Access) -> Option<Effect> {
     Some(match access.kind {
-        Kind::Load | Kind::CopyFrom | Kind::LendRead => Effect::Read,
-        Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite => Effect::Write,
+        Kind::Load | Kind::CopyFrom | Kind::NocaptureRead => Effect::Read,
+        Kind::Store | Kind::CopyTo | Kind::Fill | Kind::NocaptureWrite => Effect::Write,
         Kind::Escape => Effect::Escape,
         Kind::Nothing if access.ends_life() => Effect::End,
         Kind::Nothing | Kind::ReadBack => return None,

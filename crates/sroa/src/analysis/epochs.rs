@@ -6,7 +6,7 @@
 //! has none, and is merged with no other.
 
 use super::graph::{Graph, Node};
-use crate::ir::memory::{Transfer, is_exact, is_fence};
+use crate::ir::memory::{Transfer, is_fence, is_volatile};
 use crate::ir::walk::{insts, resolved};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -166,12 +166,12 @@ impl Epochs {
     /// Whether `later` may be merged with `earlier`, if they turn out to touch the same bytes.
     ///
     /// It may if Cranelift merges the two in the input, or if `earlier` is a load and no store or
-    /// call stood between them. A store that may trap or that had another address, and an exact access,
+    /// call stood between them. A store that may trap or that had another address, and a volatile access,
     /// get only the former.
     pub(crate) fn may_merge(&self, earlier: &Transfer, later: &Transfer) -> bool {
         let (first, second) = (self.records[earlier.inst], self.records[later.inst]);
         let is_ordinary =
-            |it: &Transfer| !is_exact(it.flags) && (!it.is_store || it.flags.notrap());
+            |it: &Transfer| !is_volatile(it.flags) && (!it.is_store || it.flags.notrap());
         self.has_record(earlier.inst)
             && self.has_record(later.inst)
             && ((first.address, first.ty, first.version)

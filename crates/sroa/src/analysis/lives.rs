@@ -15,7 +15,7 @@ pub type SlotSet = u64;
 /// How many slots make a group.
 pub const GROUP: usize = SlotSet::BITS as usize;
 
-/// How many groups of a function are looked at, since each takes a sweep over it.
+/// How many groups of a function are looked at, since each takes a walk over it.
 pub const MAX_GROUPS: usize = 16;
 
 /// What holds at one end of a block.

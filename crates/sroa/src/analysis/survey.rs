@@ -156,14 +156,14 @@ impl Profile {
             };
             if matches!(
                 access.kind,
-                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite
+                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::NocaptureWrite
             ) {
                 widen(&mut writes[param], access.bytes());
             }
             let words = match access.kind {
                 Kind::Load | Kind::Store => Some(1),
                 Kind::CopyFrom | Kind::CopyTo | Kind::Fill => Some(access.len.div_ceil(8).min(4)),
-                Kind::LendRead | Kind::LendWrite if access.cause != Cause::Call => None,
+                Kind::NocaptureRead | Kind::NocaptureWrite if access.cause != Cause::Call => None,
                 Kind::Escape if !is_cold(access.inst) => None,
                 _ => Some(0),
             };
@@ -306,29 +306,31 @@ fn outliving_slots(func: &Function, uses: &Uses, target: Target) -> EntitySet<St
 /// What a fixed address in each slot is as an argument.
 fn promotable_slots(Scanned { uses, options, .. }: Scanned, flow: Flow) -> Vec<Argument> {
     // How often each is lent to a call, unless something else keeps it in memory.
-    let mut lends = alloc::vec![Some(0); uses.slots.len()];
+    let mut borrows = alloc::vec![Some(0); uses.slots.len()];
     for access in &uses.accesses {
-        let Some(lends) = access.slot.expand().map(|slot| &mut lends[slot.index()]) else {
+        let Some(borrows) = access.slot.expand().map(|slot| &mut borrows[slot.index()]) else {
             continue;
         };
         match access.kind {
-            Kind::LendRead | Kind::LendWrite if access.cause != Cause::Fence => {
-                *lends = lends
+            Kind::NocaptureRead | Kind::NocaptureWrite if access.cause != Cause::Fence => {
+                *borrows = borrows
                     .filter(|_| access.cause == Cause::Call)
                     .map(|it| it + 1);
             }
-            Kind::Escape if flow.frequencies.of(access.node) >= RARE => *lends = None,
+            Kind::Escape if flow.frequencies.of(access.node) >= RARE => *borrows = None,
             _ => {}
         }
     }
-    let argument = |((slot, own), lends): ((_, &SlotUse), Option<u32>)| match lends {
-        Some(lends) if own.size <= options.max_slot_size && options.keeps(slot, own).is_none() => {
-            let accesses = (own.mentions - lends) / lends.max(1);
+    let argument = |((slot, own), borrows): ((_, &SlotUse), Option<u32>)| match borrows {
+        Some(borrows)
+            if own.size <= options.max_slot_size && options.keeps(slot, own).is_none() =>
+        {
+            let accesses = (own.mentions - borrows) / borrows.max(1);
             Argument::Promotable { accesses }
         }
         _ => Argument::Other,
     };
-    uses.slots.iter().zip(lends).map(argument).collect()
+    uses.slots.iter().zip(borrows).map(argument).collect()
 }
 
 /// Bytes of a followed parameter's slot as offsets from the parameter. Its ends stand for no end.

@@ -41,11 +41,13 @@ pub fn endless_loops(
         let inside = successors(Some(back.node), |&node| Some(dominators.parent(node)))
             .take_while(|&node| node > head)
             .take(MAX_GUARDS);
-        let guards = inside.filter_map(|node| match graph.predecessors(node) {
+        let workarounds = inside.filter_map(|node| match graph.predecessors(node) {
             &[edge] => Some(edge),
             _ => None,
         });
-        !guards.chain([back]).any(|guard| cycle.ends_at(guard))
+        !workarounds
+            .chain([back])
+            .any(|workaround| cycle.ends_at(workaround))
     })
 }
 
@@ -59,9 +61,10 @@ struct Loop<'a> {
 
 impl Loop<'_> {
     /// Whether some trip cannot take `guard`, an edge that each trip must take.
-    fn ends_at(&self, guard: Edge) -> bool {
+    fn ends_at(&self, workaround: Edge) -> bool {
         let dfg = &self.func.dfg;
-        let InstructionData::Brif { arg, .. } = dfg.insts[self.graph.terminator(guard.node)] else {
+        let InstructionData::Brif { arg, .. } = dfg.insts[self.graph.terminator(workaround.node)]
+        else {
             return false;
         };
         let (cond, x, y) = match dfg.value_def(arg).inst().map(|inst| dfg.insts[inst]) {
@@ -70,7 +73,7 @@ impl Loop<'_> {
             }
             _ => (IntCC::NotEqual, self.sum(arg), (None, 0)),
         };
-        let cond = match guard.position {
+        let cond = match workaround.position {
             0 => cond,
             _ => cond.complement(),
         };

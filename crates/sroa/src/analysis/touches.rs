@@ -7,7 +7,7 @@ use super::uses::wipes::fences;
 use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
 use crate::ir::libc::{Known, is_memmove, is_watched};
-use crate::ir::memory::{is_exact, memory_type};
+use crate::ir::memory::{is_volatile, memory_type};
 use crate::version::has_stack_limit;
 use core::ops::Range;
 use cranelift_codegen::entity::EntityRef;
@@ -127,7 +127,7 @@ impl Touches<'_> {
         let dfg = &self.func.dfg;
         let (flags, ty) = (dfg.mem_flags[flags], dfg.value_type(value));
         let Some(ty) = memory_type(dfg.insts[inst].opcode(), ty)
-            .filter(|ty| ty.bytes() > 0 && !is_exact(flags))
+            .filter(|ty| ty.bytes() > 0 && !is_volatile(flags))
         else {
             // It stays as it is, and in order with all else.
             emit(Touch::at(Action::Read, address, PointerUse::ANY));

@@ -1,7 +1,7 @@
 //! Loads, stores and their flags.
 
 use super::target::int_type;
-use crate::version::{is_volatile, with_flag};
+use crate::version::{has_volatile_flag, with_flag};
 use cranelift_codegen::ir::{DataFlowGraph, MemFlags, MemFlagsData, Opcode, TrapCode, Type, types};
 use cranelift_codegen::ir::{Inst, InstructionData, Value};
 
@@ -26,7 +26,7 @@ pub fn without_promises(flags: MemFlagsData) -> MemFlagsData {
     let mut plain = MemFlagsData::new()
         .with_trap_code(flags.trap_code())
         .with_alias_region(flags.alias_region());
-    if is_volatile(flags) {
+    if has_volatile_flag(flags) {
         plain = with_flag(plain, "volatile");
     }
     flags
@@ -37,15 +37,15 @@ pub fn without_promises(flags: MemFlagsData) -> MemFlagsData {
 /// Whether an access must reach machine code as it is written: it is `volatile`, or has a user trap
 /// code. No pass may remove, repeat, split, merge or move it, even if it is to a slot.
 #[inline]
-pub fn is_exact(flags: MemFlagsData) -> bool {
+pub fn is_volatile(flags: MemFlagsData) -> bool {
     let is_user = |code: TrapCode| !TrapCode::non_user_traps().contains(&code);
-    flags.trap_code().is_some_and(is_user) || is_volatile(flags)
+    flags.trap_code().is_some_and(is_user) || has_volatile_flag(flags)
 }
 
 /// Whether a load has no effect but its result, so that it may be narrowed, repeated or dropped.
 #[inline]
 pub fn is_removable(flags: MemFlagsData) -> bool {
-    flags.notrap() && !is_volatile(flags)
+    flags.notrap() && !has_volatile_flag(flags)
 }
 
 /// All flags that the function has, which are few. Some may be out of use.
@@ -92,7 +92,7 @@ pub fn is_fence(dfg: &DataFlowGraph, inst: Inst) -> bool {
     use Opcode::*;
     match dfg.insts[inst] {
         InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } => {
-            is_volatile(dfg.mem_flags[flags])
+            has_volatile_flag(dfg.mem_flags[flags])
         }
         InstructionData::UnaryImm { .. }
         | InstructionData::StackAddr { .. }
@@ -144,7 +144,7 @@ impl Transfer {
             _ => return None,
         };
         let flags = dfg.mem_flags[flags];
-        (!is_volatile(flags)).then(|| Self {
+        (!has_volatile_flag(flags)).then(|| Self {
             inst,
             is_store,
             value,

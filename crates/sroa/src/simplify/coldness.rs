@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Such a mark goes. A block gets one if it is reached only from cold blocks or can only lead to
-//! them. Marks decide no result, only where code is put and what is inlined. It is two sweeps.
+//! them. Marks decide no result, only where code is put and what is inlined. It is two walks.
 
 use crate::analysis::cache::Changed;
 use crate::analysis::graph::{Edge, Graph, Node};

@@ -7,13 +7,13 @@
 //! ```
 //!
 //! The module says which data never changes. The load is inside that data, so it cannot trap. It
-//! is one sweep, in which a pointer is known before the loads through it.
+//! is one walk, in which a pointer is known before the loads through it.
 
 use crate::analysis::cache::Changed;
 use crate::ir::address::{split_offset, symbol};
 use crate::ir::constant::{Constant, sign_extend};
 use crate::ir::edit::before;
-use crate::ir::memory::{is_exact, memory_type};
+use crate::ir::memory::{is_volatile, memory_type};
 use crate::ir::pool::number_constants_densely;
 use crate::ir::target::{Target, is_full_vector};
 use crate::slots::context::Context;
@@ -64,7 +64,7 @@ fn fold_load(func: &mut Function, target: Target, inst: Inst, read: Reader) -> O
     let is_vector = is_full_vector(ty) && opcode == Opcode::Load && target.has_lanes;
     let is_scalar = ty.is_int() || matches!(ty, types::F32 | types::F64);
     let order = flags.endianness(target.order);
-    (!is_exact(flags) && order == target.order && (is_scalar || is_vector)).then_some(())?;
+    (!is_volatile(flags) && order == target.order && (is_scalar || is_vector)).then_some(())?;
     let (start, stored) = (start.checked_add(offset.into())?, memory_type(opcode, ty)?);
     let len = stored.bytes() as usize;
     match read(func, symbol, start..start.checked_add(len as i64)?)? {

@@ -8,7 +8,7 @@
 //!                                                 brif v2, block2, block3
 //! ```
 //!
-//! Each index still leads where it did. It is one sweep over the branches.
+//! Each index still leads where it did. It is one walk over the branches.
 
 use super::branches::simplify_branch;
 use crate::analysis::cache::Changed;

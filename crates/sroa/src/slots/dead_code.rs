@@ -21,7 +21,7 @@ use crate::ir::constant::literal;
 use crate::ir::edges::contexts;
 use crate::ir::edit::resolve_operands;
 use crate::ir::life::ended_slot;
-use crate::ir::memory::{has_effects, is_exact, is_removable};
+use crate::ir::memory::{has_effects, is_removable, is_volatile};
 use crate::ir::walk::resolved;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -45,7 +45,7 @@ enum Need {
 }
 
 #[derive(Default)]
-pub struct Sweeper {
+pub struct Dce {
     needs: SecondaryMap<Value, Need>,
     /// What was dead when the walk met it.
     suspects: Vec<(Inst, Value)>,
@@ -55,7 +55,7 @@ pub struct Sweeper {
     is_changed: bool,
 }
 
-impl Sweeper {
+impl Dce {
     /// The `orphans` have just lost a use.
     pub fn run(&mut self, cx: &mut Context, orphans: &[Value]) -> Changed {
         self.pointer = cx.setting.target.pointer;
@@ -229,7 +229,7 @@ impl Sweeper {
                 && let Some(delta @ 0..NEAR) = literal(dfg, args[1])
                 && let sum @ 0..NEAR = i64::from(offset) + delta
                 && dfg.value_type(base) == self.pointer
-                && !is_exact(dfg.mem_flags[flags])
+                && !is_volatile(dfg.mem_flags[flags])
             {
                 (base, offset) = (resolved(dfg, args[0]), (sum as i32).into());
                 self.is_changed = true;

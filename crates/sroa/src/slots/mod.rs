@@ -6,7 +6,7 @@ pub mod dead_code;
 pub mod edges;
 pub mod expose;
 pub mod frame;
-pub mod merges;
+pub mod phis;
 pub mod plan;
 pub mod promote;
 pub mod relocate;

@@ -18,7 +18,7 @@
 //! says. Wherever somebody else may look, the values are stored first and loaded again after.
 //!
 //! The plan decides and touches nothing; the rewrite follows it and cannot fail. Each is a fixed
-//! number of sweeps over the accesses, besides searches that have a budget.
+//! number of walks over the accesses, besides searches that have a budget.
 
 use super::context::Context;
 use super::plan::Planner;
@@ -66,7 +66,7 @@ impl Promoter {
             savings: cx.savings,
         };
         self.planner.compute(input, &mut cx.limit);
-        let Planner { plan, merges, .. } = &self.planner;
+        let Planner { plan, phis, .. } = &self.planner;
         if options.remarks {
             cx.remarks
                 .note_plan(cx.func, uses, plan, &mut cx.report.slots);
@@ -91,7 +91,7 @@ impl Promoter {
             graph,
             uses,
             plan,
-            merges,
+            phis,
             edges: cx.edges,
             epochs: &mut cx.epochs,
             scratch: &mut self.rewrite,

@@ -78,7 +78,7 @@ impl Remarks {
                     Kind::CopyFrom => SliceKind::CopyFrom,
                     Kind::CopyTo => SliceKind::CopyTo,
                     Kind::Fill => SliceKind::Fill,
-                    Kind::LendRead | Kind::LendWrite => SliceKind::Lend,
+                    Kind::NocaptureRead | Kind::NocaptureWrite => SliceKind::Lend,
                     Kind::Escape => SliceKind::Escape,
                     Kind::ReadBack | Kind::Nothing => continue,
                 };
@@ -122,7 +122,9 @@ impl Remarks {
             }
             let is_left = match access.kind {
                 Kind::Escape | Kind::ReadBack | Kind::Nothing => false,
-                Kind::LendRead | Kind::LendWrite => !planned.dead && access.cause != Cause::Call,
+                Kind::NocaptureRead | Kind::NocaptureWrite => {
+                    !planned.dead && access.cause != Cause::Call
+                }
                 Kind::Load if !planned.parts.is_empty() => {
                     !plan.all(planned.parts, |home| home != Home::Memory)
                 }

@@ -1,6 +1,6 @@
 //! The content of each partition, during a walk of the dominator tree in preorder.
 
-use super::merges::{Merges, Part};
+use super::phis::{Part, Phis};
 use crate::analysis::graph::{Graph, Node};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
@@ -41,16 +41,16 @@ impl<T: Copy + Default> Scopes<T> {
         self.undo.push((self.node, part, old));
     }
 
-    /// Records what the edges out of the block bring to merges.
+    /// Records what the edges out of the block bring to phis.
     #[inline]
-    pub fn leave(&self, graph: &Graph, merges: &Merges, incoming: &mut [T]) {
-        if merges.all.is_empty() {
+    pub fn leave(&self, graph: &Graph, phis: &Phis, incoming: &mut [T]) {
+        if phis.all.is_empty() {
             return;
         }
         for edge in graph.successors(self.node) {
-            for merge in merges.in_node(edge.node) {
-                let merge = &merges.all[merge];
-                incoming[(merge.first_edge + edge.position) as usize] = self.get(merge.part);
+            for phi in phis.in_node(edge.node) {
+                let phi = &phis.all[phi];
+                incoming[(phi.first_edge + edge.position) as usize] = self.get(phi.part);
             }
         }
     }

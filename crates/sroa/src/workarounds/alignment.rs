@@ -35,7 +35,7 @@ pub fn declare_alignment(
         let uses = &input.uses.slots[slot];
         // A callee that only borrows cannot look at the address, but may load a vector from it.
         let can_show = uses.escape.is_some()
-            || uses.is_borrowed && uses.widest_lend >= 1 << FRAME_ALIGN_SHIFT
+            || uses.is_borrowed && uses.widest_nocapture >= 1 << FRAME_ALIGN_SHIFT
             || uses.kept.is_some() && data.key.is_none();
         if uses.is_overaligned && start.trailing_zeros() < FRAME_ALIGN_SHIFT {
             askew.insert(slot);

@@ -12,11 +12,11 @@
 
 use super::barriers::hide_operand;
 use super::sites::Sites;
-use crate::version::LINE;
+use crate::version::VERSION;
 use cranelift_codegen::ir::Function;
 
-pub fn guard(func: &mut Function, sites: &Sites) {
-    for &inst in sites.far_accesses.iter().filter(|_| LINE < 138) {
+pub fn apply(func: &mut Function, sites: &Sites) {
+    for &inst in sites.far_accesses.iter().filter(|_| VERSION < 138) {
         hide_operand(func, inst, func.dfg.inst_args(inst).len() - 1);
     }
 }

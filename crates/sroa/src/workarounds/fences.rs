@@ -11,10 +11,10 @@
 //! ```
 //!
 //! This is the only place that emits one. Cranelift may find any two addresses equal, but never
-//! changes an offset or a type. So one sweep lists the accesses since the last fence, and fences an
+//! changes an offset or a type. So one walk lists the accesses since the last fence, and fences an
 //! access that has the offset and type of one of them, unless [`Epochs`] lets the two be merged.
 //! That also keeps Cranelift from trusting an alias region where the input did not, and from
-//! dropping a store before a loop that never ends, as lines up to 0.138 do.
+//! dropping a store before a loop that never ends, as versions up to 0.138 do.
 
 use super::sites::Sites;
 use crate::analysis::epochs::Epochs;
@@ -23,7 +23,7 @@ use crate::ir::constant::literal;
 use crate::ir::edit::before;
 use crate::ir::memory::Transfer;
 use crate::ir::walk::resolved;
-use crate::version::{LINE, PLAIN_STORES_ARE_FENCES};
+use crate::version::{PLAIN_STORES_ARE_FENCES, VERSION};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
@@ -89,7 +89,7 @@ impl Fences {
 
 /// Up to 0.137, an atomic access is merged with an earlier one as any other is.
 fn is_mergeable_atomic(opcode: Opcode) -> bool {
-    LINE < 138 && matches!(opcode, Opcode::AtomicLoad | Opcode::AtomicStore)
+    VERSION < 138 && matches!(opcode, Opcode::AtomicLoad | Opcode::AtomicStore)
 }
 
 /// Whether Cranelift might merge the two.

@@ -12,16 +12,16 @@
 
 use super::barriers::hide_operands;
 use crate::ir::target::{Backend, Target};
-use crate::version::LINE;
+use crate::version::VERSION;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Type, types};
 
-pub fn guard(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
+pub fn apply(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
     let has_instruction = match ty {
         types::F16 => target.backend == Backend::Riscv64,
         types::F128 => target.backend == Backend::S390x,
         _ => false,
     };
-    if LINE < 138 && has_instruction && matches!(opcode, Opcode::Fmin | Opcode::Fmax) {
+    if VERSION < 138 && has_instruction && matches!(opcode, Opcode::Fmin | Opcode::Fmax) {
         hide_operands(func, inst);
     }
 }

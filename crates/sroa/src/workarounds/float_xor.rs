@@ -9,11 +9,11 @@
 //! Other rules make an exclusive or of a `band` or a `bor`, so their operands are hidden too.
 
 use super::barriers::hide_operands;
-use crate::version::LINE;
+use crate::version::VERSION;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Type, types};
 
-pub fn guard(func: &mut Function, inst: Inst, opcode: Opcode, ty: Type) {
-    if LINE == 135
+pub fn apply(func: &mut Function, inst: Inst, opcode: Opcode, ty: Type) {
+    if VERSION == 135
         && matches!(ty.lane_type(), types::F16 | types::F128)
         && matches!(opcode, Opcode::Bxor | Opcode::Bor | Opcode::Band)
     {

@@ -15,12 +15,12 @@
 use super::sites::Sites;
 
 use crate::ir::target::{Backend, Target};
-use crate::version::LINE;
+use crate::version::VERSION;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, MemFlagsData, Opcode, types};
 
-pub fn guard(func: &mut Function, target: Target, sites: &Sites) {
-    if LINE >= 138 || target.backend != Backend::X64 || !sites.compares_vectors {
+pub fn apply(func: &mut Function, target: Target, sites: &Sites) {
+    if VERSION >= 138 || target.backend != Backend::X64 || !sites.compares_vectors {
         return;
     }
     for &inst in &sites.memory {

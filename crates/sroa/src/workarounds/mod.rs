@@ -1,6 +1,6 @@
-//! Guards against faults of Cranelift that the input's slots happened to hide, a file for each.
+//! Workarounds for faults of Cranelift that the input's slots happened to hide, a file for each.
 //!
-//! Guards are not passes: they cannot be turned off, and run whenever a pass has changed the
+//! Workarounds are not passes: they cannot be turned off, and run whenever a pass has changed the
 //! function. `sites` finds the places for them, and `barriers` has their tools. The
 //! tests in `crates/filetests/tests/workarounds.rs` fail once Cranelift no longer needs one.
 
@@ -41,9 +41,9 @@ pub struct Notes {
     old_alignments: Vec<(StackSlot, u8)>,
 }
 
-/// The working memory of the guards.
+/// The working memory of the workarounds.
 #[derive(Default)]
-pub struct Guards {
+pub struct Workarounds {
     /// Those of the input that can be reached.
     pub calls: Vec<Inst>,
     sites: Sites,
@@ -52,7 +52,7 @@ pub struct Guards {
 }
 
 impl Notes {
-    /// Whether the guards can protect the function only as itself, and not inside a caller.
+    /// Whether the workarounds can protect the function only as itself, and not inside a caller.
     pub fn forbid_inlining(&self, cx: &Context) -> bool {
         let func = &*cx.func;
         let mut calls = self.narrow_operands.calls_with_wide_values(func);
@@ -62,7 +62,7 @@ impl Notes {
         })
     }
 
-    /// Guards the layout of the frame, before any slot that stays can move.
+    /// Protects the layout of the frame, before any slot that stays can move.
     pub fn before_slots_move(&mut self, cx: &mut Context) {
         let input = cx.cache.scan(cx.func, cx.setting);
         declare_alignment(
@@ -86,7 +86,7 @@ impl Notes {
     }
 }
 
-impl Guards {
+impl Workarounds {
     pub fn before_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
         let graph = cx.cache.graph(cx.func);
         cx.epochs.compute(cx.func, graph, &mut self.calls);
@@ -94,7 +94,7 @@ impl Guards {
         (notes.narrow_operands).note(cx.func, graph, &self.calls, cx.setting.target);
     }
 
-    /// No guard changes the graph.
+    /// No workaround changes the graph.
     pub fn after_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
         self.placement.place_in_loops(cx);
         let (func, target) = (&mut *cx.func, cx.setting.target);
@@ -108,18 +108,18 @@ impl Guards {
             .extend(func, graph, &sites.calls, target);
 
         // The loads that vanished kept the optimiser and the backends from matching.
-        fused_comparisons::guard(func, target, sites);
-        far_offsets::guard(func, sites);
+        fused_comparisons::apply(func, target, sites);
+        far_offsets::apply(func, sites);
         for &inst in &sites.operations {
             let opcode = func.dfg.insts[inst].opcode();
             let operand = func.dfg.inst_args(inst)[usize::from(opcode == Opcode::Select)];
             let ty = func.dfg.value_type(operand);
-            small_vectors::guard(func, inst, opcode, ty);
-            float_xor::guard(func, inst, opcode, ty);
-            float_minimum::guard(func, target, inst, opcode, ty);
-            shift_amounts::guard(func, target, inst, opcode, ty);
-            pulley_idioms::guard(func, target, inst, opcode, ty);
-            wide_selects::guard(func, target, inst, opcode, ty);
+            small_vectors::apply(func, inst, opcode, ty);
+            float_xor::apply(func, inst, opcode, ty);
+            float_minimum::apply(func, target, inst, opcode, ty);
+            shift_amounts::apply(func, target, inst, opcode, ty);
+            pulley_idioms::apply(func, target, inst, opcode, ty);
+            wide_selects::apply(func, target, inst, opcode, ty);
         }
         self.placement
             .place_between_calls(cx, !sites.calls.is_empty());

@@ -23,7 +23,7 @@ use super::barriers::{hide_operand, hide_operands};
 use crate::ir::target::{Backend, Target};
 use cranelift_codegen::ir::{Function, Inst, Opcode, Type, types};
 
-pub fn guard(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
+pub fn apply(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
     if target.backend != Backend::Pulley {
         return;
     }

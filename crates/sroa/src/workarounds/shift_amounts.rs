@@ -16,22 +16,22 @@
 use crate::ir::constant::literal;
 use crate::ir::edit::before;
 use crate::ir::target::{Backend, Target};
-use crate::version::LINE;
+use crate::version::VERSION;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Type, types};
 
-pub fn guard(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
+pub fn apply(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
     let &[_, amount] = func.dfg.inst_args(inst) else {
         return;
     };
     let width = func.dfg.value_type(amount).bits();
     let is_mishandled = match opcode {
         Opcode::Sshr | Opcode::Ushr => {
-            LINE < 137
+            VERSION < 137
                 && ty.lane_bits() < 32
                 && width > 32
                 && literal(&func.dfg, amount).is_none_or(i64::is_negative)
         }
-        Opcode::Ishl => LINE < 138 && target.backend == Backend::X64 && width > 64,
+        Opcode::Ishl => VERSION < 138 && target.backend == Backend::X64 && width > 64,
         _ => false,
     };
     if is_mishandled {

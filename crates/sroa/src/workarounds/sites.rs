@@ -1,4 +1,4 @@
-//! The one walk that finds the instructions at which a guard may be needed.
+//! The one walk that finds the instructions at which a workaround may be needed.
 
 use crate::analysis::graph::{Graph, Node};
 use crate::ir::memory::is_fence;

@@ -15,7 +15,7 @@
 use super::barriers::{definition, hide_operand, hide_operands};
 use cranelift_codegen::ir::{Function, Inst, Opcode, Type};
 
-pub fn guard(func: &mut Function, inst: Inst, opcode: Opcode, ty: Type) {
+pub fn apply(func: &mut Function, inst: Inst, opcode: Opcode, ty: Type) {
     use Opcode::*;
     if !ty.is_vector() || ty.bits() == 128 {
         return;

@@ -14,13 +14,13 @@
 
 use crate::ir::edit::before;
 use crate::ir::target::{Backend, Target};
-use crate::version::LINE;
+use crate::version::VERSION;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Type, types};
 
-pub fn guard(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
+pub fn apply(func: &mut Function, target: Target, inst: Inst, opcode: Opcode, ty: Type) {
     let has_minimum = match target.backend {
-        Backend::X64 => LINE >= 137,
-        Backend::Aarch64 => LINE >= 136,
+        Backend::X64 => VERSION >= 137,
+        Backend::Aarch64 => VERSION >= 136,
         Backend::Riscv64 | Backend::S390x => true,
         Backend::Pulley => false,
     };

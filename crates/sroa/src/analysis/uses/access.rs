@@ -19,10 +19,10 @@ pub enum Kind {
     CopyTo,
     Fill,
     /// The instruction may read these bytes, and only from memory.
-    LendRead,
+    NocaptureRead,
     /// The instruction may write these bytes, and only in memory.
-    LendWrite,
-    /// The point just after a `LendWrite`: on each edge, if the instruction is a `try_call`.
+    NocaptureWrite,
+    /// The point just after a `NocaptureWrite`: on each edge, if the instruction is a `try_call`.
     ReadBack,
     /// From here on, anybody may reach the slot.
     Escape,
@@ -30,7 +30,7 @@ pub enum Kind {
     Nothing,
 }
 
-/// Why a lend or an escape needs memory.
+/// Why a nocapture use or an escape needs memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// A callee gets the address.
@@ -71,7 +71,7 @@ pub struct Access {
     pub is_plain: bool,
     /// For a write: the access whose bytes it moves. For a stored address: the store.
     pub link: u32,
-    /// Of a lend or an escape.
+    /// Of a nocapture use or an escape.
     pub cause: Cause,
 }
 
@@ -118,13 +118,13 @@ pub struct SlotUse {
     pub escapes_for_good: bool,
     /// Some escape is not a choice.
     pub is_handed_out: bool,
-    pub lend: Option<Remark>,
+    pub nocapture: Option<Remark>,
     /// It is accessed at an offset that is known only at run time.
     pub is_indexed: bool,
     /// A callee borrows it.
     pub is_borrowed: bool,
-    /// The most bytes that one lend reaches.
-    pub widest_lend: u32,
+    /// The most bytes that one nocapture use reaches.
+    pub widest_nocapture: u32,
     /// From the first byte that anything may touch to the last.
     pub touched: Range<u32>,
     /// From the first byte that may be read to the last.
@@ -164,7 +164,7 @@ impl Options {
                 reason: Reason::NotScalar,
                 inst,
             });
-            return uses.escape.or(uses.lend).or(irregular);
+            return uses.escape.or(uses.nocapture).or(irregular);
         }
         uses.kept
     }

@@ -48,14 +48,14 @@ impl<'a> Scan<'a> {
                 self.arguments(inst, signature, args);
             }
         }
-        let lends = first..self.uses.accesses.len();
+        let borrows = first..self.uses.accesses.len();
         if !data.opcode().is_terminator() {
-            return self.read_back(lends);
+            return self.read_back(borrows);
         }
         let mut edges = self.graph.successors(self.node).iter();
         if edges.any(|edge| self.graph.predecessors(edge.node).len() > 1) {
-            for access in &mut self.uses.accesses[lends] {
-                if let (Kind::LendWrite, Some(slot)) = (access.kind, access.slot.expand()) {
+            for access in &mut self.uses.accesses[borrows] {
+                if let (Kind::NocaptureWrite, Some(slot)) = (access.kind, access.slot.expand()) {
                     let size = self.uses.slots[slot].size;
                     (access.kind, access.start, access.len) = (Kind::Escape, 0, size);
                     if self.uses.leads.crowded_calls.last() != Some(&self.node) {
@@ -121,7 +121,7 @@ impl<'a> Scan<'a> {
             {
                 if self.setting.target.copies_struct_arguments {
                     let reach = 0..size.into();
-                    self.lend(inst, Kind::LendRead, address, reach, Cause::Call);
+                    self.nocapture(inst, Kind::NocaptureRead, address, reach, Cause::Call);
                 } else {
                     self.escape(address, inst, Cause::Call);
                 }
@@ -136,8 +136,20 @@ impl<'a> Scan<'a> {
                     self.test_for_null(inst, address);
                 }
                 Some(PointerUse::Borrowed { reads, writes }) => {
-                    self.lend(inst, Kind::LendRead, address, reads.clone(), Cause::Call);
-                    self.lend(inst, Kind::LendWrite, address, writes.clone(), Cause::Call);
+                    self.nocapture(
+                        inst,
+                        Kind::NocaptureRead,
+                        address,
+                        reads.clone(),
+                        Cause::Call,
+                    );
+                    self.nocapture(
+                        inst,
+                        Kind::NocaptureWrite,
+                        address,
+                        writes.clone(),
+                        Cause::Call,
+                    );
                 }
                 _ => self.escape(address, inst, Cause::Call),
             }
@@ -165,18 +177,18 @@ impl<'a> Scan<'a> {
         }
 
         let write = if known == Known::Compare {
-            Kind::LendRead
+            Kind::NocaptureRead
         } else {
-            Kind::LendWrite
+            Kind::NocaptureWrite
         };
-        let sides = [(from, Kind::LendRead), (to, write)];
+        let sides = [(from, Kind::NocaptureRead), (to, write)];
         let Fact::Const(len) = len else {
             for (address, kind) in sides {
                 self.uses
                     .leads
                     .unknowns
                     .extend(address.slot().map(|slot| (slot, len_value)));
-                self.lend(inst, kind, address, 0..i64::MAX, Cause::Length);
+                self.nocapture(inst, kind, address, 0..i64::MAX, Cause::Length);
             }
             return;
         };
@@ -187,11 +199,11 @@ impl<'a> Scan<'a> {
             let fixed = self.fixed(inst, address, len);
             let reach = 0..if len < 0 { i64::MAX } else { len };
             if known == Known::Compare {
-                self.lend(inst, kind, address, reach, Cause::Call);
+                self.nocapture(inst, kind, address, reach, Cause::Call);
                 return None;
             }
             if fixed.is_none() {
-                self.lend(inst, kind, address, reach, Cause::Offset);
+                self.nocapture(inst, kind, address, reach, Cause::Offset);
             }
             fixed
         });

@@ -3,7 +3,7 @@
 use super::access::{Access, Cause, Kind, NO_ACCESS};
 use super::fact::{Fact, Role};
 use super::scan::Scan;
-use crate::ir::memory::{is_exact, memory_type};
+use crate::ir::memory::{is_volatile, memory_type};
 use crate::report::Reason;
 use core::ops::Range;
 use cranelift_codegen::ir::{Inst, MemFlags, Opcode, StackSlot, Value};
@@ -44,7 +44,7 @@ impl Scan<'_> {
         flags: MemFlags,
         offset: i64,
     ) {
-        let plain = opcode == Opcode::Store && !is_exact(self.func.dfg.mem_flags[flags]);
+        let plain = opcode == Opcode::Store && !is_volatile(self.func.dfg.mem_flags[flags]);
         let value = self.uses.resolve(self.func, data);
         let data = self.used(value, if plain { Role::Moved } else { Role::Computed });
         let mut address = self.operand(address);
@@ -101,7 +101,7 @@ impl Scan<'_> {
                 self.uses.slots[address.slot()?].is_overaligned = true;
             }
         }
-        if is_exact(flags) {
+        if is_volatile(flags) {
             self.keep(address.slot()?, inst, Reason::Volatile);
             return None;
         }
@@ -113,12 +113,12 @@ impl Scan<'_> {
         let len = i64::from(ty.bytes());
         if let Fact::Within(..) = address {
             let kind = if kind == Kind::Load {
-                Kind::LendRead
+                Kind::NocaptureRead
             } else {
-                Kind::LendWrite
+                Kind::NocaptureWrite
             };
             let first = self.uses.accesses.len();
-            self.lend(inst, kind, address, 0..len, Cause::Offset);
+            self.nocapture(inst, kind, address, 0..len, Cause::Offset);
             self.read_back(first..self.uses.accesses.len());
             return None;
         }
@@ -150,7 +150,14 @@ impl Scan<'_> {
     }
 
     /// Records that `inst` may touch the bytes at `reach` from `address`.
-    pub fn lend(&mut self, inst: Inst, kind: Kind, address: Fact, reach: Range<i64>, cause: Cause) {
+    pub fn nocapture(
+        &mut self,
+        inst: Inst,
+        kind: Kind,
+        address: Fact,
+        reach: Range<i64>,
+        cause: Cause,
+    ) {
         let Some(slot) = address.slot().filter(|_| !reach.is_empty()) else {
             return;
         };
@@ -174,11 +181,11 @@ impl Scan<'_> {
         }
     }
 
-    /// Follows each `LendWrite` among these accesses with a `ReadBack`.
+    /// Follows each `NocaptureWrite` among these accesses with a `ReadBack`.
     pub fn read_back(&mut self, accesses: Range<usize>) {
         for index in accesses {
             let access = self.uses.accesses[index];
-            if access.kind == Kind::LendWrite {
+            if access.kind == Kind::NocaptureWrite {
                 self.uses.accesses.push(Access {
                     kind: Kind::ReadBack,
                     node: self.node,

@@ -386,7 +386,7 @@ impl Scan<'_> {
             return;
         };
         for (slot, bytes) in &wipes.lent {
-            self.push(inst, Kind::LendRead, Some(*slot), bytes.clone())
+            self.push(inst, Kind::NocaptureRead, Some(*slot), bytes.clone())
                 .cause = Cause::Fence;
         }
         self.wipes = Some(wipes);

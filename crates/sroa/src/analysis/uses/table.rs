@@ -142,10 +142,10 @@ impl Uses {
             let slot = &mut self.slots[slot];
             match access.kind {
                 Kind::Nothing | Kind::ReadBack => continue,
-                Kind::Load | Kind::CopyFrom | Kind::LendRead => {
+                Kind::Load | Kind::CopyFrom | Kind::NocaptureRead => {
                     widen(&mut slot.reads, access.bytes())
                 }
-                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite => slot.writes += 1,
+                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::NocaptureWrite => slot.writes += 1,
                 Kind::Escape => {
                     let held = access.link != NO_ACCESS;
                     let for_good = !held && access.cause != Cause::Chosen;
@@ -158,12 +158,12 @@ impl Uses {
                     slot.reads = 0..slot.size;
                 }
             }
-            if matches!(access.kind, Kind::LendRead | Kind::LendWrite)
+            if matches!(access.kind, Kind::NocaptureRead | Kind::NocaptureWrite)
                 && access.cause != Cause::Fence
             {
-                slot.lend.get_or_insert(access.remark());
+                slot.nocapture.get_or_insert(access.remark());
                 slot.is_indexed |= access.cause == Cause::Offset;
-                slot.widest_lend = slot.widest_lend.max(access.len);
+                slot.widest_nocapture = slot.widest_nocapture.max(access.len);
                 slot.is_borrowed |= access.cause == Cause::Call;
             }
             widen(&mut slot.touched, access.bytes());

@@ -24,7 +24,7 @@ pub struct Wipes {
 
 impl Wipes {
     pub fn find(func: &Function, uses: &Uses, setting: Setting) -> Option<Self> {
-        let is_lend = |kind| matches!(kind, Kind::LendRead | Kind::LendWrite);
+        let is_lend = |kind| matches!(kind, Kind::NocaptureRead | Kind::NocaptureWrite);
         uses.accesses.iter().find(|it| is_lend(it.kind))?;
         let all = Vec::from_iter(fences(func, uses, setting));
         all.first()?;
@@ -36,7 +36,7 @@ impl Wipes {
                     widen(lent, access.bytes());
                 }
                 *is_written |= matches!(access.kind, Kind::Store | Kind::Fill | Kind::CopyTo)
-                    || access.kind == Kind::LendWrite && access.cause != Cause::Call;
+                    || access.kind == Kind::NocaptureWrite && access.cause != Cause::Call;
             }
         }
         let lent = (func.sized_stack_slots.keys())

@@ -1,4 +1,4 @@
-//! One sweep that finds what promotion and inlining have made known: constants, values and loads
+//! One walk that finds what promotion and inlining have made known: constants, values and loads
 //! that repeat, and branches that can go only one way.
 //!
 //! ```text
@@ -35,7 +35,7 @@ use crate::ir::edges::{destinations, names_blocks};
 use crate::ir::edit::{alias, replace_result, resolve_operands};
 use crate::ir::life::ended_slot;
 use crate::ir::memory::Transfer;
-use crate::ir::memory::{has_effects, is_exact, memory_type};
+use crate::ir::memory::{has_effects, is_volatile, memory_type};
 use crate::ir::number::{Number, Term};
 use crate::ir::target::Target;
 use crate::ir::walk::resolved;
@@ -82,7 +82,7 @@ pub struct Folder {
     changed: Changed,
 }
 
-/// Where the sweep is.
+/// Where the walk is.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     target: Target,
@@ -446,7 +446,7 @@ impl Folder {
     fn access(&mut self, func: &mut Function, at: Place, inst: Inst) {
         let opcode = func.dfg.insts[inst].opcode();
         let Some(access) =
-            Transfer::of(&func.dfg, inst).filter(|it| !is_exact(it.flags) && !self.keeps_loads)
+            Transfer::of(&func.dfg, inst).filter(|it| !is_volatile(it.flags) && !self.keeps_loads)
         else {
             return self.memory.forget();
         };

@@ -60,7 +60,7 @@ impl Hash for Key {
 #[derive(Default)]
 pub struct Values {
     latest: FxHashMap<Key, (Value, Node, u32)>,
-    /// How many calls the sweep has passed.
+    /// How many calls the walk has passed.
     pub calls: u32,
 }
 

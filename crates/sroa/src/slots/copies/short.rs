@@ -7,7 +7,7 @@
 //!                                   store notrap v3, v0+16
 //! ```
 //!
-//! The moves touch the bytes that the call did, and claim no alignment. It is one sweep.
+//! The moves touch the bytes that the call did, and claim no alignment. It is one walk.
 
 use crate::analysis::cache::{Changed, Flow};
 use crate::analysis::uses::table::Setting;

@@ -9,7 +9,7 @@
 //!
 //! That gives the same bytes unless the two overlap in part. C forbids that of a `memcpy`, but
 //! common libraries treat it as `memmove` does, so a test sends such ranges to a cold loop that
-//! does too. Nothing else may happen between the calls, nor look at the slot. It is one sweep.
+//! does too. Nothing else may happen between the calls, nor look at the slot. It is one walk.
 
 use super::scope::may_move_long_runs;
 use crate::analysis::cache::Changed;

@@ -110,8 +110,8 @@ impl Trimmer {
                 continue;
             };
             match access.kind {
-                Kind::Load | Kind::LendRead | Kind::CopyFrom => contents.reads.push(index),
-                Kind::Store | Kind::LendWrite | Kind::Fill | Kind::CopyTo => {
+                Kind::Load | Kind::NocaptureRead | Kind::CopyFrom => contents.reads.push(index),
+                Kind::Store | Kind::NocaptureWrite | Kind::Fill | Kind::CopyTo => {
                     contents.writes.push(index)
                 }
                 _ => {}

@@ -51,7 +51,7 @@ pub fn close_gaps(cx: &mut Context) -> Changed {
         match size {
             Some(size)
                 if size <= options.max_slot_size
-                    && slot_use.escape.or(slot_use.lend).is_none()
+                    && slot_use.escape.or(slot_use.nocapture).is_none()
                     && options.keeps(slot, slot_use).is_none()
                     && cx.limit.take() =>
             {

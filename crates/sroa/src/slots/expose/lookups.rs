@@ -76,7 +76,7 @@ pub fn shift_lookups(cx: &mut Context) -> Changed {
                 Kind::Store | Kind::Fill if is_constant(func, uses, access) => {
                     Some((writes + frequency, reads))
                 }
-                Kind::LendRead => {
+                Kind::NocaptureRead => {
                     lookups.push(lookup(func, uses, slot, access.inst)?);
                     Some((writes, reads + frequency))
                 }

@@ -20,7 +20,7 @@ impl Plan {
         for (slot, slot_use) in &uses.slots {
             let past_limit = (slot.index() >= allowed).then_some(Reason::SlotLimit.into());
             let kept = options.keeps(slot, slot_use).or(past_limit);
-            let shared = slot_use.escape.or(slot_use.lend);
+            let shared = slot_use.escape.or(slot_use.nocapture);
             let too_large = slot_use.size > options.max_slot_size;
             let open = kept.is_none()
                 && !too_large
@@ -57,7 +57,7 @@ impl Plan {
                         self.slots[slot].open = false;
                     }
                 }
-                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::LendWrite
+                Kind::Store | Kind::CopyTo | Kind::Fill | Kind::NocaptureWrite
                     if !debugging
                         && overlap(&uses.slots[slot].reads, &access.bytes()).is_empty() =>
                 {

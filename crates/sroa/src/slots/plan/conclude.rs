@@ -54,7 +54,7 @@ impl Plan {
             self.has_work |= !parts.is_empty();
             let needs_memory = matches!(
                 access.kind,
-                Kind::LendRead | Kind::LendWrite | Kind::ReadBack | Kind::Escape
+                Kind::NocaptureRead | Kind::NocaptureWrite | Kind::ReadBack | Kind::Escape
             );
             let in_use = &mut self.slots[slot].in_use;
             if needs_memory || parts.is_empty() {

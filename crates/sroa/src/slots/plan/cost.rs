@@ -7,7 +7,7 @@ use crate::analysis::uses::access::{Access, Kind};
 use crate::ir::memory::LONGEST_INLINE_COPY;
 use crate::ir::range::{overlap, widen};
 use crate::report::{Reason, Remark};
-use crate::slots::merges::Part;
+use crate::slots::phis::Part;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Inst, StackSlot};
@@ -105,7 +105,12 @@ impl Plan {
     /// Chooses a home for the bytes that callees, indexing or escapes reach through memory.
     pub(super) fn weigh_shared_slots(&mut self, input: Input, costs: &mut Costs) {
         let uses = input.uses;
-        let is_shared = |slot| uses.slots[slot].escape.or(uses.slots[slot].lend).is_some();
+        let is_shared = |slot| {
+            uses.slots[slot]
+                .escape
+                .or(uses.slots[slot].nocapture)
+                .is_some()
+        };
         if !(uses.slots.keys()).any(|slot| self.slots[slot].open && is_shared(slot)) {
             return;
         }
@@ -159,13 +164,13 @@ impl Plan {
         }
     }
 
-    /// Leaves in memory the partitions that would be stored and loaded around lends in a loop.
+    /// Leaves in memory the partitions that would be stored and loaded around nocapture uses in a loop.
     ///
     /// That cost is certain, while a branch may make their own accesses far rarer than we guess. So
     /// those count once for each block.
     pub(super) fn demote_lent_parts(&mut self, input: Input, costs: &mut Costs) {
         let Input { graph, uses, .. } = input;
-        let is_lent = |slot: StackSlot| uses.slots[slot].lend.is_some();
+        let is_lent = |slot: StackSlot| uses.slots[slot].nocapture.is_some();
         if !graph.has_cycles()
             || !uses
                 .slots

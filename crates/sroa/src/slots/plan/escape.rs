@@ -11,7 +11,7 @@ use cranelift_codegen::ir::StackSlot;
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
 
-/// What a sweep over the accesses has seen of a slot that escapes.
+/// What a walk over the accesses has seen of a slot that escapes.
 #[derive(Clone, Copy, Default)]
 pub struct Seen {
     escape: PackedOption<Node>,

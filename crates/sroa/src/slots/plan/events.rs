@@ -1,22 +1,22 @@
-//! What each access does to each partition, which decides where the merges are.
+//! What each access does to each partition, which decides where the phis are.
 
 use super::parts::{Home, Input, Plan};
 use crate::analysis::budget::Budget;
 use crate::analysis::uses::access::Kind;
 use crate::report::{Reason, Remark};
-use crate::slots::merges::{Effect, Merges};
+use crate::slots::phis::{Effect, Phis};
 
 impl Plan {
-    pub(super) fn place_merges(&mut self, input: Input, merges: &mut Merges) {
-        if !merges.begin(input.graph, self.parts.len()) {
+    pub(super) fn place_phis(&mut self, input: Input, phis: &mut Phis) {
+        if !phis.begin(input.graph, self.parts.len()) {
             return;
         }
-        self.record_events(input, merges);
+        self.record_events(input, phis);
         let mut budget = Budget::new(input.func);
         for slot in input.uses.slots.keys() {
             let parts = self.slots[slot].parts;
             if !parts.is_empty()
-                && merges
+                && phis
                     .place(input.blocks(), parts.iter(), &mut budget)
                     .is_none()
             {
@@ -25,7 +25,7 @@ impl Plan {
         }
     }
 
-    fn record_events(&self, input: Input, merges: &mut Merges) {
+    fn record_events(&self, input: Input, phis: &mut Phis) {
         let mut handovers = self.handovers.iter().peekable();
         for node in input.graph.nodes() {
             for index in input.uses.in_node(node) {
@@ -47,13 +47,13 @@ impl Plan {
                         _ if data.home == Home::Register => Effect::Read,
                         _ => continue,
                     };
-                    merges.record(input.blocks(), node, part, effect);
+                    phis.record(input.blocks(), node, part, effect);
                 }
             }
             while let Some(&(_, slot)) = handovers.next_if(|&&(at, _)| at == node) {
                 for part in self.slots[slot].parts.iter() {
                     if self.parts[part].home == Home::Register {
-                        merges.record(input.blocks(), node, part, Effect::Read);
+                        phis.record(input.blocks(), node, part, Effect::Read);
                     }
                 }
             }

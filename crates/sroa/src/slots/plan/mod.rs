@@ -14,7 +14,7 @@ pub mod pressure;
 mod shape;
 
 use super::context::Limit;
-use super::merges::Merges;
+use super::phis::Phis;
 use crate::analysis::lives::Lives;
 use crate::analysis::uses::access::SlotUse;
 use cost::Costs;
@@ -28,7 +28,7 @@ use shape::Shapes;
 #[derive(Default)]
 pub struct Planner {
     pub plan: Plan,
-    pub merges: Merges,
+    pub phis: Phis,
     escapes: Escapes,
     lives: Lives,
     costs: Costs,
@@ -59,7 +59,7 @@ impl Planner {
         plan.admit(input, allowed, wait_for_holders);
         plan.refuse_idle_escapes(input, &mut self.escapes);
         if !plan.slots.values().any(|slot| slot.open) {
-            self.merges.begin(input.graph, 0);
+            self.phis.begin(input.graph, 0);
             return plan.conclude(input);
         }
         plan.find_private_accesses(input, &mut self.lives);
@@ -71,9 +71,9 @@ impl Planner {
         self.packing.refuse_losses(plan, input);
         self.pressure.begin();
         self.pressure.limit_lives(plan, input);
-        plan.place_merges(input, &mut self.merges);
-        if self.pressure.limit_merges(plan, input, &mut self.merges) {
-            plan.place_merges(input, &mut self.merges);
+        plan.place_phis(input, &mut self.phis);
+        if self.pressure.limit_phis(plan, input, &mut self.phis) {
+            plan.place_phis(input, &mut self.phis);
         }
         plan.conclude(input);
     }

@@ -13,7 +13,7 @@ use crate::analysis::uses::access::{Access, Kind};
 use crate::analysis::uses::fact::{Fact, Role};
 use crate::analysis::uses::table::Uses;
 use crate::report::Reason;
-use crate::slots::merges::Part;
+use crate::slots::phis::Part;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_codegen::packed_option::PackedOption;
@@ -175,8 +175,8 @@ impl Packing {
             Kind::Store | Kind::CopyTo if is_inside => (moves, 0.0),
             Kind::Store | Kind::CopyTo => (moves, extra + if is_mirrored { moves } else { 0.0 }),
             Kind::ReadBack => (0.0, extra),
-            // A callee that reads and writes has both kinds of lend, and one write-back.
-            Kind::LendRead | Kind::Escape if !is_mirrored => (0.0, JOIN * extra),
+            // A callee that reads and writes has both kinds of nocapture use, and one write-back.
+            Kind::NocaptureRead | Kind::Escape if !is_mirrored => (0.0, JOIN * extra),
             _ => (0.0, 0.0),
         };
         let account = &mut self.accounts[group];

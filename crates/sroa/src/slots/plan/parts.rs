@@ -8,7 +8,7 @@ use crate::analysis::uses::table::Uses;
 use crate::ir::target::Target;
 use crate::options::Options;
 use crate::report::{Reason, Remark};
-use crate::slots::merges::{Blocks, Part};
+use crate::slots::phis::{Blocks, Part};
 use crate::slots::savings::Savings;
 use alloc::vec::Vec;
 use core::ops::Range;

@@ -14,7 +14,7 @@ use crate::analysis::frame::Frames;
 use crate::analysis::graph::Node;
 use crate::analysis::uses::access::Access;
 use crate::ir::target::Banks;
-use crate::slots::merges::{Merges, Part};
+use crate::slots::phis::{Part, Phis};
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -130,25 +130,21 @@ impl Pressure {
         }
     }
 
-    /// Bounds the parameters of each block, and tells whether the merges must be placed again.
-    pub fn limit_merges(&mut self, plan: &mut Plan, input: Input, merges: &mut Merges) -> bool {
+    /// Bounds the parameters of each block, and tells whether the phis must be placed again.
+    pub fn limit_phis(&mut self, plan: &mut Plan, input: Input, phis: &mut Phis) -> bool {
         let Input { graph, target, .. } = input;
         let fewest = target.banks[0].registers;
-        if merges.all.len() as u32 <= fewest && merges.edges <= MAX_EDGES {
+        if phis.all.len() as u32 <= fewest && phis.edges <= MAX_EDGES {
             return false;
         }
         let mut crowded = Vec::new();
-        for node in graph.nodes().filter(|&node| merges.count(node) > fewest) {
-            crowded.extend(
-                merges
-                    .in_node(node)
-                    .map(|merge| (merges.all[merge].part, node)),
-            );
+        for node in graph.nodes().filter(|&node| phis.count(node) > fewest) {
+            crowded.extend(phis.in_node(node).map(|phi| (phis.all[phi].part, node)));
         }
-        if crowded.is_empty() && merges.edges <= MAX_EDGES {
+        if crowded.is_empty() && phis.edges <= MAX_EDGES {
             return false;
         }
-        merges.retain_live(input.blocks(), &mut crowded);
+        phis.retain_live(input.blocks(), &mut crowded);
         self.measure(plan, input);
 
         // In each block, the hottest first.
@@ -167,8 +163,8 @@ impl Pressure {
                 };
             }
         }
-        for merge in merges.all.values() {
-            self.lives[merge.part].edges += graph.predecessors(merge.node).len() as u32;
+        for phi in phis.all.values() {
+            self.lives[phi.part].edges += graph.predecessors(phi.node).len() as u32;
         }
         let mut has_demoted = false;
         for &part in &self.order {

@@ -43,7 +43,7 @@ const BOTH_WAYS: Marks = VECTOR_SPANS | SEAM | FLOAT | INT;
 const FORWARDS: Marks = BOTH_WAYS | STORE_STARTS | STORE_ENDS | STORE_SPANS | STORED;
 const BACKWARDS: Marks = BOTH_WAYS | LOAD_STARTS | LOAD_ENDS | LOAD_SPANS | WORD_SPANS | LOADED;
 
-/// Copies are in program order, so one sweep each way serves all but those in loops.
+/// Copies are in program order, so one walk each way serves all but those in loops.
 const SWEEPS: usize = 2;
 
 /// The widest type with which a slot itself is accessed at one offset; the commonest of several.
@@ -203,8 +203,10 @@ impl Plan {
                 }
                 Kind::Load => shapes.mark(own, READ | LOADED, SEAMS),
                 Kind::Store => shapes.mark(own, WRITTEN | STORED, SEAMS),
-                Kind::CopyFrom | Kind::LendRead => shapes.mark(own, READ, SEAMS),
-                Kind::CopyTo | Kind::Fill | Kind::LendWrite => shapes.mark(own, WRITTEN, SEAMS),
+                Kind::CopyFrom | Kind::NocaptureRead => shapes.mark(own, READ, SEAMS),
+                Kind::CopyTo | Kind::Fill | Kind::NocaptureWrite => {
+                    shapes.mark(own, WRITTEN, SEAMS)
+                }
                 Kind::ReadBack | Kind::Escape | Kind::Nothing => {}
             }
         }

@@ -5,7 +5,7 @@ use super::rewriter::Rewriter;
 use crate::ir::target::{int_type, is_full_vector};
 use crate::ir::trace::narrowest;
 use crate::report::Transform;
-use crate::slots::merges::MergeId;
+use crate::slots::phis::PhiId;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode};
 use cranelift_codegen::ir::{Type, Value, types};
@@ -155,7 +155,7 @@ impl Rewriter<'_> {
                 bytes.rotate_left(piece.offset as usize);
                 Some(bytes)
             }
-            Source::Memory(_) | Source::Merge(_) => None,
+            Source::Memory(_) | Source::Phi(_) => None,
         }
     }
 
@@ -199,7 +199,7 @@ impl Rewriter<'_> {
         if !matches!(
             pieces,
             [Piece {
-                source: Source::Merge(_),
+                source: Source::Phi(_),
                 offset: 0,
                 ..
             }]
@@ -216,7 +216,7 @@ impl Rewriter<'_> {
     pub(super) fn source_type(&self, source: Source) -> Option<Type> {
         match source {
             Source::Value(value, _) => Some(self.func().dfg.value_type(value)),
-            Source::Merge(merge) => Some(self.plan.parts[self.merges.all[merge].part].carrier),
+            Source::Phi(phi) => Some(self.plan.parts[self.phis.all[phi].part].carrier),
             Source::Undefined | Source::Fill(_) | Source::Memory(_) => None,
         }
     }
@@ -232,25 +232,25 @@ impl Rewriter<'_> {
     pub(super) fn source_value(&mut self, source: Source) -> Value {
         match source {
             Source::Value(value, _) => value,
-            Source::Merge(merge) => self.param(merge),
-            _ => unreachable!("only values and merges have a type"),
+            Source::Phi(phi) => self.param(phi),
+            _ => unreachable!("only values and phis have a type"),
         }
     }
 
-    /// The parameter of a merge. The sweep gives it its arguments.
-    fn param(&mut self, merge: MergeId) -> Value {
-        if let Some(param) = self.scratch.params[merge].expand() {
+    /// The parameter of a phi. The walk gives it its arguments.
+    fn param(&mut self, phi: PhiId) -> Value {
+        if let Some(param) = self.scratch.params[phi].expand() {
             return param;
         }
         self.record(Transform::BlockParam);
-        let data = &self.merges.all[merge];
+        let data = &self.phis.all[phi];
         let (block, ty) = (
             self.graph.block(data.node),
             self.plan.parts[data.part].carrier,
         );
         let param = self.pos.func.dfg.append_block_param(block, ty);
-        self.scratch.params[merge] = param.into();
-        self.scratch.made.push(merge);
+        self.scratch.params[phi] = param.into();
+        self.scratch.made.push(phi);
         param
     }
 }

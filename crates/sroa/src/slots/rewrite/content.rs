@@ -3,7 +3,7 @@
 //! Stores and copies only move pieces about. No instruction is made until a live value needs the
 //! bytes, and then it is made from their first source, however many slots they went through.
 
-use crate::slots::merges::MergeId;
+use crate::slots::phis::PhiId;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{PrimaryMap, entity_impl};
 use cranelift_codegen::ir::{Block, Endianness, Inst, MemFlagsData, StackSlot, Type, Value};
@@ -20,7 +20,7 @@ pub enum Source {
     /// Memory, as it was at one point.
     Memory(ReadId),
     /// What storing a block parameter, which may not exist yet, gives.
-    Merge(MergeId),
+    Phi(PhiId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

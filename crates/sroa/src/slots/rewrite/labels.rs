@@ -4,7 +4,7 @@ use super::content::{Piece, Point, Run, Source};
 use super::rewriter::Rewriter;
 use crate::ir::labels::add_labels;
 use crate::report::DebugPiece;
-use crate::slots::merges::Part;
+use crate::slots::phis::Part;
 use crate::slots::plan::parts::Home;
 use cranelift_codegen::ir::ValueLabelStart;
 use cranelift_codegen::ir::{RelSourceLoc, ValueLabel};

@@ -9,7 +9,7 @@ use crate::ir::libc::Known;
 use crate::ir::memory::{LONGEST_INLINE_COPY, plain_flags};
 use crate::ir::target::{int_type, is_full_vector};
 use crate::report::Transform;
-use crate::slots::merges::Part;
+use crate::slots::phis::Part;
 use crate::version::with_flag;
 use core::ops::Range;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData};

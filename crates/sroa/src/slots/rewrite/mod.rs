@@ -31,7 +31,7 @@ impl Rewriter<'_> {
         scratch.incoming.clear();
         scratch
             .incoming
-            .resize(self.merges.edges as usize, Run::default());
+            .resize(self.phis.edges as usize, Run::default());
         scratch.params.clear();
         scratch.made.clear();
         scratch.pending.clear();

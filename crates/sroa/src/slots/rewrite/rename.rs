@@ -13,7 +13,7 @@ use crate::ir::memory::is_removable;
 use crate::ir::range::overlap;
 use crate::ir::target::is_raw;
 use crate::report::Transform;
-use crate::slots::merges::Part;
+use crate::slots::phis::Part;
 use crate::slots::plan::parts::{Home, Parts};
 use core::ops::Range;
 use cranelift_codegen::ir::{Endianness, Inst, InstructionData, MemFlagsData, Opcode, Value};
@@ -24,9 +24,9 @@ impl Rewriter<'_> {
         let (plan, graph) = (self.plan, self.graph);
         for &node in dominators.preorder() {
             self.scratch.current.enter(node, dominators.parent(node));
-            for merge in self.merges.in_node(node) {
-                let part = self.merges.all[merge].part;
-                let piece = Piece::new(Source::Merge(merge), plan.parts[part].bytes.len() as u32);
+            for phi in self.phis.in_node(node) {
+                let part = self.phis.all[phi].part;
+                let piece = Piece::new(Source::Phi(phi), plan.parts[part].bytes.len() as u32);
                 self.define(part, &[piece], Point::Top(graph.block(node)));
             }
             self.rename_accesses(node);
@@ -38,7 +38,7 @@ impl Rewriter<'_> {
                 self.write_back(plan.slots[slot].parts, graph.terminator(node));
             }
             let scratch = &mut *self.scratch;
-            (scratch.current).leave(graph, self.merges, &mut scratch.incoming);
+            (scratch.current).leave(graph, self.phis, &mut scratch.incoming);
         }
     }
 
@@ -66,7 +66,7 @@ impl Rewriter<'_> {
                 _ if plan.parts.is_empty() => {}
                 Kind::Load => self.load(access, plan.parts),
                 Kind::Fill => self.fill(access, plan.parts),
-                Kind::LendRead | Kind::LendWrite => self.write_back(plan.parts, inst),
+                Kind::NocaptureRead | Kind::NocaptureWrite => self.write_back(plan.parts, inst),
                 Kind::Escape => {
                     self.record(Transform::PartialEscape);
                     self.write_back(plan.parts, inst);

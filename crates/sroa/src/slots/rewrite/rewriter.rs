@@ -10,7 +10,7 @@ use crate::ir::target::Target;
 
 use crate::report::{Report, Transform};
 use crate::slots::edges::EdgeEditor;
-use crate::slots::merges::{MergeId, Merges, Part};
+use crate::slots::phis::{Part, PhiId, Phis};
 use crate::slots::plan::parts::Plan;
 use crate::slots::scopes::Scopes;
 use alloc::vec::Vec;
@@ -26,11 +26,11 @@ pub struct Scratch {
     /// That of the cursor, which does not tell.
     pub(super) srcloc: SourceLoc,
     pub(super) current: Scopes<Run>,
-    /// What each edge brings to each merge.
+    /// What each edge brings to each phi.
     pub(super) incoming: Vec<Run>,
-    pub(super) params: SecondaryMap<MergeId, PackedOption<Value>>,
-    /// Merges that have a parameter, in the order in which they got it.
-    pub(super) made: Vec<MergeId>,
+    pub(super) params: SecondaryMap<PhiId, PackedOption<Value>>,
+    /// Phis that have a parameter, in the order in which they got it.
+    pub(super) made: Vec<PhiId>,
     /// The bytes of each promoted load that is not built yet.
     pub(super) pending: SecondaryMap<Value, Run>,
     /// Instructions that only stay until the end to mark the points at which things are built.
@@ -53,7 +53,7 @@ pub struct Rewriter<'a> {
     pub graph: &'a Graph,
     pub uses: &'a Uses,
     pub plan: &'a Plan,
-    pub merges: &'a Merges,
+    pub phis: &'a Phis,
     pub edges: &'a mut EdgeEditor,
     pub epochs: &'a mut Epochs,
     pub scratch: &'a mut Scratch,

@@ -9,7 +9,7 @@ use crate::ir::edges::contexts;
 use crate::ir::edit::alias;
 use crate::ir::life::ended_slot;
 use crate::ir::memory::has_effects;
-use crate::slots::merges::MergeId;
+use crate::slots::phis::PhiId;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Inst, InstructionData, Opcode};
 use cranelift_codegen::ir::{Type, Value};
@@ -92,7 +92,7 @@ impl Rewriter<'_> {
             .extend(dfg.inst_args(inst).iter().copied());
     }
 
-    /// Each value is marked once, and each merge connected once.
+    /// Each value is marked once, and each phi connected once.
     fn mark(&mut self) {
         let mut connected = 0;
         loop {
@@ -101,11 +101,11 @@ impl Rewriter<'_> {
                     self.mark_operands(value);
                 }
             }
-            let Some(&merge) = self.scratch.made.get(connected) else {
+            let Some(&phi) = self.scratch.made.get(connected) else {
                 return;
             };
             connected += 1;
-            self.connect(merge);
+            self.connect(phi);
         }
     }
 
@@ -157,8 +157,8 @@ impl Rewriter<'_> {
     }
 
     /// Passes an argument for a new parameter on every edge into its block.
-    fn connect(&mut self, merge: MergeId) {
-        let data = &self.merges.all[merge];
+    fn connect(&mut self, phi: PhiId) {
+        let data = &self.phis.all[phi];
         let carrier = self.plan.parts[data.part].carrier;
         for (place, &edge) in (data.first_edge..).zip(self.graph.predecessors(data.node)) {
             let run = self.scratch.incoming[place as usize];

@@ -4,11 +4,11 @@
 //! blocks can be taken in the order of the layout, which is about their order in memory.
 
 use crate::analysis::uses::table::Setting;
-use crate::ir::memory::is_exact;
+use crate::ir::memory::is_volatile;
 use crate::ir::range::indices;
 use crate::ir::walk::insts;
 use crate::report::SlotReport;
-use crate::slots::merges::Part;
+use crate::slots::phis::Part;
 use crate::slots::plan::parts::Parts;
 use crate::slots::remarks::note_fields;
 use alloc::vec::Vec;
@@ -292,7 +292,7 @@ impl Census {
             && byte % i64::from(WORD) == 0
             && index < own.words.end.into()
             && matches!(opcode, Opcode::Load | Opcode::Store)
-            && !is_exact(flags)
+            && !is_volatile(flags)
             && flags.endianness(setting.target.order) == setting.target.order;
         if !own.is_simple {
             return;

@@ -3,7 +3,7 @@
 use super::census::{Census, WORD};
 use crate::analysis::graph::Node;
 use crate::ir::target::Target;
-use crate::slots::merges::{Blocks, Part};
+use crate::slots::phis::{Blocks, Part};
 use crate::slots::plan::pressure::{largest_frame, span_budget};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};

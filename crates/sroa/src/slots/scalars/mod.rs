@@ -11,15 +11,15 @@
 //!
 //! Nothing else has the address of such a slot, so a load gives what the latest store on the path
 //! to it wrote. Where that is in doubt for its cost, the slot is left to `promote`, which can do all
-//! that this does. Each step is one sweep, besides the search for merges, which has a budget.
+//! that this does. Each step is one walk, besides the search for phis, which has a budget.
 
 mod census;
 mod lives;
 mod rewrite;
 
 use super::context::Context;
-use super::dead_code::Sweeper;
-use super::merges::{Blocks, Effect, Merges, Part};
+use super::dead_code::Dce;
+use super::phis::{Blocks, Effect, Part, Phis};
 use super::plan::pressure::MAX_EDGES;
 use crate::analysis::budget::Budget;
 use crate::analysis::cache::Changed;
@@ -33,11 +33,11 @@ use rewrite::Rewrite;
 #[derive(Default)]
 pub struct Scalars {
     census: Census,
-    merges: Merges,
+    phis: Phis,
     lives: Lives,
     rewrite: Rewrite,
-    sweeper: Sweeper,
-    /// How many live merges each block has, and how many edges those of each word.
+    dce: Dce,
+    /// How many live phis each block has, and how many edges those of each word.
     params: SecondaryMap<Node, u32>,
     edges: SecondaryMap<Part, u32>,
 }
@@ -61,10 +61,10 @@ impl Scalars {
         let Some(spills) = self.lives.limit(&mut self.census, blocks, target) else {
             return Changed::Nothing;
         };
-        self.place_merges(blocks);
-        self.rewrite.rename(&self.census, &self.merges, blocks);
+        self.place_phis(blocks);
+        self.rewrite.rename(&self.census, &self.phis, blocks);
         if !self.rewrite.live.is_empty() {
-            self.refuse_costly_merges(blocks, target);
+            self.refuse_costly_phis(blocks, target);
         }
         let mut has_any = false;
         for slot in self
@@ -83,14 +83,14 @@ impl Scalars {
         cx.savings.spent = cx.savings.spent.max(spills);
         cx.edges.begin(cx.func, graph);
         let stats = &mut cx.report.stats;
-        (self.rewrite).apply(cx.func, graph, cx.edges, &self.census, &self.merges, stats);
+        (self.rewrite).apply(cx.func, graph, cx.edges, &self.census, &self.phis, stats);
         self.census.describe(&mut cx.report.slots);
         cx.savings.is_in_bounds |= self.census.slots.values().all(|slot| slot.is_simple);
         if cx.savings.is_in_bounds {
             self.release(cx);
         }
         cx.cache.invalidate(cx.func, Changed::Instructions);
-        self.sweeper
+        self.dce
             .run(cx, &self.rewrite.stored)
             .max(Changed::Instructions)
     }
@@ -106,9 +106,9 @@ impl Scalars {
         cx.cache.invalidate(cx.func, Changed::Space);
     }
 
-    fn place_merges(&mut self, blocks: Blocks) {
-        let (census, merges) = (&mut self.census, &mut self.merges);
-        if !merges.begin(blocks.graph, census.words.len()) {
+    fn place_phis(&mut self, blocks: Blocks) {
+        let (census, phis) = (&mut self.census, &mut self.phis);
+        if !phis.begin(blocks.graph, census.words.len()) {
             return;
         }
         for node in blocks.graph.nodes() {
@@ -117,19 +117,19 @@ impl Scalars {
                     true => Effect::Overwrite,
                     false => Effect::Read,
                 };
-                merges.record(blocks, node, access.word, effect);
+                phis.record(blocks, node, access.word, effect);
             }
         }
         let mut budget = Budget::new(blocks.func);
         for slot in census.slots.values_mut().filter(|slot| slot.is_simple) {
-            slot.is_simple = (merges.place(blocks, slot.words.iter(), &mut budget)).is_some();
+            slot.is_simple = (phis.place(blocks, slot.words.iter(), &mut budget)).is_some();
         }
     }
 
     /// Parameters may cost more than they save if there are many, or if a word that only travels
     /// between other slots would have their fields packed for them.
-    fn refuse_costly_merges(&mut self, Blocks { graph, .. }: Blocks, target: Target) {
-        let (census, merges) = (&mut self.census, &self.merges);
+    fn refuse_costly_phis(&mut self, Blocks { graph, .. }: Blocks, target: Target) {
+        let (census, phis) = (&mut self.census, &self.phis);
         let mut may_be_cut = EntitySet::new();
         for &(from, to) in census.moves.iter().chain(census.moves.iter().rev()) {
             if [from, to]
@@ -141,15 +141,15 @@ impl Scalars {
         }
         self.params.clear();
         self.edges.clear();
-        let live = self.rewrite.live.iter().map(|&merge| &merges.all[merge]);
-        for merge in live.clone() {
-            self.params[merge.node] += 1;
-            self.edges[merge.part] += graph.predecessors(merge.node).len() as u32;
+        let live = self.rewrite.live.iter().map(|&phi| &phis.all[phi]);
+        for phi in live.clone() {
+            self.params[phi.node] += 1;
+            self.edges[phi.part] += graph.predecessors(phi.node).len() as u32;
         }
-        for merge in live {
-            let slot = census.words[merge.part].slot;
-            census.slots[slot].is_simple &= self.params[merge.node] <= target.banks[0].registers
-                && self.edges[merge.part] <= MAX_EDGES
+        for phi in live {
+            let slot = census.words[phi.part].slot;
+            census.slots[slot].is_simple &= self.params[phi.node] <= target.banks[0].registers
+                && self.edges[phi.part] <= MAX_EDGES
                 && !may_be_cut.contains(slot);
         }
     }

@@ -6,7 +6,7 @@ use crate::ir::edit::alias;
 use crate::ir::range::indices;
 use crate::report::{Stats, Transform};
 use crate::slots::edges::EdgeEditor;
-use crate::slots::merges::{Blocks, MergeId, Merges};
+use crate::slots::phis::{Blocks, PhiId, Phis};
 use crate::slots::scopes::Scopes;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -20,41 +20,40 @@ enum Content {
     #[default]
     Undefined,
     Value(Value),
-    Merge(MergeId),
+    Phi(PhiId),
 }
 
 #[derive(Default)]
 pub struct Rewrite {
-    /// The merges that some load may read.
-    pub live: Vec<MergeId>,
+    /// The phis that some load may read.
+    pub live: Vec<PhiId>,
     /// What the stores took that are gone.
     pub stored: Vec<Value>,
-    is_live: EntitySet<MergeId>,
+    is_live: EntitySet<PhiId>,
     contents: Scopes<Content>,
-    /// What each access finds in its word, and what each edge brings to each merge.
+    /// What each access finds in its word, and what each edge brings to each phi.
     found: Vec<Content>,
     incoming: Vec<Content>,
-    params: SecondaryMap<MergeId, PackedOption<Value>>,
+    params: SecondaryMap<PhiId, PackedOption<Value>>,
     zeros: Vec<(Type, Value)>,
 }
 
 impl Rewrite {
     /// Follows the content of each word down the dominator tree. It changes nothing.
-    pub fn rename(&mut self, census: &Census, merges: &Merges, blocks: Blocks) {
+    pub fn rename(&mut self, census: &Census, phis: &Phis, blocks: Blocks) {
         let Blocks {
             graph, dominators, ..
         } = blocks;
         self.contents.reset(census.words.len());
         self.found.resize(census.accesses.len(), Content::Undefined);
         self.incoming
-            .resize(merges.edges as usize, Content::Undefined);
+            .resize(phis.edges as usize, Content::Undefined);
         self.live.clear();
         self.is_live.clear();
         for &node in dominators.preorder() {
             self.contents.enter(node, dominators.parent(node));
-            for merge in merges.in_node(node) {
-                self.contents
-                    .set(merges.all[merge].part, Content::Merge(merge));
+            for phi in phis.in_node(node) {
+                self.contents.set(phis.all[phi].part, Content::Phi(phi));
             }
             for index in indices(&census.by_block[graph.block(node)]) {
                 let access = census.accesses[index];
@@ -65,24 +64,24 @@ impl Rewrite {
                     self.demand(self.found[index]);
                 }
             }
-            self.contents.leave(graph, merges, &mut self.incoming);
+            self.contents.leave(graph, phis, &mut self.incoming);
         }
-        // Each merge is listed once.
+        // Each phi is listed once.
         let mut next = 0;
-        while let Some(merge) = self.live.get(next).map(|&merge| &merges.all[merge]) {
+        while let Some(phi) = self.live.get(next).map(|&phi| &phis.all[phi]) {
             next += 1;
-            for edge in 0..graph.predecessors(merge.node).len() {
-                self.demand(self.incoming[merge.first_edge as usize + edge]);
+            for edge in 0..graph.predecessors(phi.node).len() {
+                self.demand(self.incoming[phi.first_edge as usize + edge]);
             }
         }
     }
 
     #[inline]
     fn demand(&mut self, content: Content) {
-        if let Content::Merge(merge) = content
-            && self.is_live.insert(merge)
+        if let Content::Phi(phi) = content
+            && self.is_live.insert(phi)
         {
-            self.live.push(merge);
+            self.live.push(phi);
         }
     }
 
@@ -93,27 +92,26 @@ impl Rewrite {
         graph: &Graph,
         edges: &mut EdgeEditor,
         census: &Census,
-        merges: &Merges,
+        phis: &Phis,
         stats: &mut Stats,
     ) {
         self.zeros.clear();
         self.stored.clear();
         self.live
-            .retain(|&merge| census.is_simple(merges.all[merge].part));
-        self.live.sort_unstable_by_key(|merge| merge.as_u32());
-        for &merge in &self.live {
+            .retain(|&phi| census.is_simple(phis.all[phi].part));
+        self.live.sort_unstable_by_key(|phi| phi.as_u32());
+        for &phi in &self.live {
             stats.record(Transform::BlockParam);
-            let (block, word) = (graph.block(merges.all[merge].node), merges.all[merge].part);
-            self.params[merge] = func
+            let (block, word) = (graph.block(phis.all[phi].node), phis.all[phi].part);
+            self.params[phi] = func
                 .dfg
                 .append_block_param(block, census.words[word].ty)
                 .into();
         }
         for index in 0..self.live.len() {
-            let merge = &merges.all[self.live[index]];
-            for (place, &edge) in (merge.first_edge as usize..).zip(graph.predecessors(merge.node))
-            {
-                let value = self.value(func, self.incoming[place], census.words[merge.part].ty);
+            let phi = &phis.all[self.live[index]];
+            for (place, &edge) in (phi.first_edge as usize..).zip(graph.predecessors(phi.node)) {
+                let value = self.value(func, self.incoming[place], census.words[phi.part].ty);
                 edges.edit(func, graph, edge, |call, pool| {
                     call.append_argument(value, pool)
                 });
@@ -155,7 +153,7 @@ impl Rewrite {
     fn value(&mut self, func: &mut Function, content: Content, ty: Type) -> Value {
         match content {
             Content::Value(value) => value,
-            Content::Merge(merge) => self.params[merge].unwrap(),
+            Content::Phi(phi) => self.params[phi].unwrap(),
             Content::Undefined => self.zero(func, ty),
         }
     }

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! An instruction with two results keeps its place, so its operand is computed before it. Since
-//! nothing uses the results, it takes no code. One sweep follows the registers that sinking would
+//! nothing uses the results, it takes no code. One walk follows the registers that sinking would
 //! cost, and pins values where that is more than a few. Every version from 0.135 on needs this.
 
 use crate::analysis::graph::Graph;
@@ -29,7 +29,7 @@ const TOLERATED_AT_CALLS: u32 = 3;
 /// What a value stands for in registers, until an instruction takes that over by using it.
 #[derive(Clone, Copy, Default)]
 enum Weight {
-    /// The sweep has not defined it, so it is an alias, a parameter or the result of an effect.
+    /// The walk has not defined it, so it is an alias, a parameter or the result of an effect.
     #[default]
     Unseen,
     Constant,

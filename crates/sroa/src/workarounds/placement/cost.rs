@@ -27,7 +27,7 @@ pub fn pure_result(dfg: &DataFlowGraph, inst: Inst) -> Option<(Value, u8)> {
             args,
         } if args.iter().any(|&arg| literal(dfg, arg).is_some()) => 0,
         ref data => match data.opcode() {
-            // These have guards of their own, or must stay behind their branch.
+            // These have workarounds of their own, or must stay behind their branch.
             TlsValue | SelectSpectreGuard => return None,
             opcode if has_effects(opcode) => return None,
             Ireduce | Bnot | Iconcat | Bitcast => 0,

@@ -11,7 +11,7 @@
 //! v2 = fadd v3, v1                v2 = fadd v3, v1
 //! ```
 //!
-//! One sweep over the loops lists the *roots*: invariant values that something which varies uses. One
+//! One walk over the loops lists the *roots*: invariant values that something which varies uses. One
 //! that stood before its loop is pinned there. Of the others, the dearest are hoisted while
 //! there are registers. The rest are left to Cranelift, unless hoisting them would hurt: then they
 //! read an operand from a slot, as they did in the input.

@@ -11,7 +11,7 @@ use crate::ir::memory::{relocated, weaken_flags};
 use crate::slots::relocate::point_at;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, StackSlot, Value};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, StackSlot, Value};
 
 #[derive(Default)]
 pub struct Moves {
@@ -19,7 +19,7 @@ pub struct Moves {
     homes: SecondaryMap<StackSlot, Option<(Object, i64)>>,
     /// The slots in the order in which they moved.
     pub guests: Vec<StackSlot>,
-    /// The copies, stores and loads that have nothing left to do.
+    /// The copies that have nothing left to do.
     pub idle: Vec<Inst>,
 }
 
@@ -51,9 +51,7 @@ impl Moves {
         }
 
         for &inst in &self.idle {
-            let opcode = func.dfg.insts[inst].opcode();
-
-            if opcode == Opcode::Call && func.dfg.has_results(inst) {
+            if func.dfg.has_results(inst) {
                 replace_result(func, inst, func.dfg.inst_args(inst)[0]);
             }
             func.layout.remove_inst(inst);

@@ -38,16 +38,6 @@ impl Object {
     }
 }
 
-/// What the flags of a load say of its bytes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
-    None,
-    /// No store changes them.
-    Constant,
-    /// Nor does a call free them.
-    Lasting,
-}
-
 #[derive(Clone, Copy)]
 pub struct Event {
     pub inst: Inst,
@@ -58,9 +48,6 @@ pub struct Event {
     pub end: i64,
     /// For a write: the read whose bytes it moves.
     pub source: u32,
-    /// For a load: how many stores take its value.
-    pub stores: u32,
-    pub promise: Promise,
     /// The events of a step, which ends with this one, may happen in any order.
     pub ends_step: bool,
 }
@@ -127,8 +114,6 @@ pub struct Events {
     /// The addresses of data that never changes.
     pub constants: EntitySet<Value>,
     by_node: SecondaryMap<Node, Range<u32>>,
-    /// One more than the event of each plain load.
-    loads: SecondaryMap<Value, u32>,
 }
 
 impl Events {
@@ -144,7 +129,7 @@ impl Events {
         let Touches { func, uses, .. } = input;
         self.all.clear();
         self.slots.clear();
-        self.loads.clear();
+
         self.constants.clear();
         self.by_node.clear();
         self.find_privates(input);
@@ -187,56 +172,18 @@ impl Events {
             return;
         };
         self.all[last].ends_step = true;
-        let dfg = &input.func.dfg;
-        let source = match dfg.insts[inst] {
-            InstructionData::Load {
-                opcode: Opcode::Load,
-                flags,
-                ..
-            } if self.all[last].action == Action::Read => {
-                let flags = dfg.mem_flags[flags];
-                let is_outside = matches!(self.all[last].object, Object::Pointer(_));
-                let is_constant = is_outside && flags.readonly() && flags.notrap();
-                self.all[last].promise = match (is_constant, flags.can_move()) {
-                    (true, true) => Promise::Lasting,
-                    (true, false) => Promise::Constant,
-                    _ => Promise::None,
-                };
-                self.loads[dfg.first_result(inst)] = last as u32 + 1;
-                return;
-            }
-            InstructionData::Store {
-                opcode: Opcode::Store,
-                args,
-                ..
-            } => {
-                let Some(source) = self.loads[dfg.resolve_aliases(args[0])].checked_sub(1) else {
-                    return;
-                };
-                let load = &mut self.all[source as usize];
-                load.stores += 1;
-                let order = |inst: Inst| {
-                    let flags = dfg.insts[inst].memflags_data(dfg);
-                    flags.map(|flags| flags.endianness(input.setting.target.order))
-                };
-                // A store that may trap stays.
-                if last > first || order(load.inst) != order(inst) {
-                    return;
-                }
-                source as usize
-            }
-            _ if matches!(input.memory_call(inst), Some((Known::Copy, _))) => first,
-            _ => return,
+        let Some((Known::Copy, [_, address, ..])) = input.memory_call(inst) else {
+            return;
         };
         // Anything but a fixed place has more bytes than are moved, or is a `MayWrite`.
-        let (from, to) = (self.all[source], self.all[last]);
-        let address = dfg.inst_args(from.inst)[usize::from(from.inst == inst)];
+        let (from, to) = (self.all[first], self.all[last]);
+
         if to.action == Action::Write
             && from.object != Object::Shared
             && !matches!(input.uses.fact(input.func, address), Fact::Within(..))
             && from.end - from.start == to.end - to.start
         {
-            self.all[last].source = source as u32;
+            self.all[last].source = first as u32;
             if let (Object::Slot(slot), true) = (from.object, from.object != to.object) {
                 self.slots[slot].note(last as u32);
             }
@@ -348,8 +295,7 @@ impl Events {
             start: bytes.start,
             end: bytes.end,
             source: NO_EVENT,
-            stores: 0,
-            promise: Promise::None,
+
             ends_step: false,
         })
     }

@@ -21,13 +21,10 @@ pub struct Group {
 pub fn has_candidates(uses: &Uses) -> bool {
     let is_private = |slot: StackSlot| uses.slots[slot].escape.is_none();
     uses.accesses.iter().any(|write| {
-        let from = match write.kind {
-            Kind::Store | Kind::CopyTo if write.link != NO_ACCESS => {
-                uses.accesses[write.link as usize].slot.expand()
-            }
-            Kind::Store if write.is_plain && uses.role(write.value).is_some() => None,
-            _ => return false,
-        };
+        if write.kind != Kind::CopyTo || write.link == NO_ACCESS {
+            return false;
+        }
+        let from = uses.accesses[write.link as usize].slot.expand();
         match (from, write.slot.expand()) {
             (Some(a), Some(b)) => {
                 a != b && (is_private(a) || is_private(b) || !uses.life_ends.is_empty())

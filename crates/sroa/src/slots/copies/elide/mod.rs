@@ -13,7 +13,7 @@
 //! makes the other *stale* wherever it has a value, until a copy or another write mends that. The
 //! move is sound if nothing stale can be read on any path, where a return, a trap or a call reads
 //! all that others can reach, and if the two addresses are never out at the same time, so that
-//! nobody can compare them. A run of loads and stores is a copy as a call is.
+//! nobody can compare them.
 //!
 //! Each group of copies is tried once, in at most two directions, and the tries share a budget.
 
@@ -29,9 +29,9 @@ use super::scope::may_move_bytes;
 use crate::analysis::budget::Budget;
 use crate::analysis::cache::Changed;
 use crate::analysis::touches::{Action, Touches};
-use crate::analysis::uses::fact::Role;
-use crate::analysis::uses::table::{Scanned, Uses};
-use crate::ir::memory::is_removable;
+
+use crate::analysis::uses::table::Scanned;
+
 use crate::report::{Fate, Transform};
 use crate::slots::context::Context;
 use alloc::vec::Vec;
@@ -95,7 +95,7 @@ impl Elider {
                         Object::Slot(_) => Transform::MergeSlots,
                         _ => Transform::ForwardSource,
                     });
-                    self.commit(func, uses, pair);
+                    self.commit(func, pair);
                 }
                 Some(Err(refusal)) if setting.options.remarks => {
                     cx.report
@@ -111,7 +111,7 @@ impl Elider {
         if self.moves.guests.is_empty() {
             return Changed::Nothing;
         }
-        // Code that is never reached may use a load or a mark that goes.
+        // Code that is never reached may use a result or a mark that goes.
         cx.edges.begin(func, graph);
         self.moves.apply(func, scanned);
         for &guest in &self.moves.guests {
@@ -125,26 +125,13 @@ impl Elider {
         Changed::Instructions
     }
 
-    fn commit(&mut self, func: &mut Function, uses: &Uses, pair: Pair) {
-        for write in self.overlay.idle_writes() {
-            let write = &mut self.events.all[write as usize];
-            let (inst, source) = (write.inst, core::mem::replace(&mut write.source, NO_EVENT));
+    fn commit(&mut self, func: &mut Function, pair: Pair) {
+        for &link in &self.overlay.links {
+            let write = &mut self.events.all[link as usize];
+            let source = core::mem::replace(&mut write.source, NO_EVENT);
             write.action = Action::Nothing;
-            self.moves.idle.push(inst);
-            let read = &mut self.events.all[source as usize];
-            if read.inst == inst {
-                read.action = Action::Nothing;
-                continue;
-            }
-            read.stores -= 1;
-            let flags = func.dfg.insts[read.inst].memflags_data(&func.dfg);
-            if read.stores == 0
-                && uses.role(func.dfg.first_result(read.inst)) == Some(Role::Moved)
-                && (read.object.slot().is_some() || flags.is_some_and(is_removable))
-            {
-                read.action = Action::Nothing;
-                self.moves.idle.push(read.inst);
-            }
+            self.moves.idle.push(write.inst);
+            self.events.all[source as usize].action = Action::Nothing;
         }
         let shows_alignment = self.events.slots[pair.guest].shows_alignment();
         let guest = &mut func.sized_stack_slots[pair.guest];

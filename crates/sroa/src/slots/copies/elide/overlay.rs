@@ -5,7 +5,7 @@
 //! guest can no longer matter. States only grow and have finitely many bits, so it ends. It has a
 //! budget besides.
 
-use super::events::{Event, Events, NO_EVENT, Object, Promise, predates_frame};
+use super::events::{Event, Events, Object, predates_frame};
 use super::state::{ALL, Mask, Segments, Side, State, Step, Traffic};
 use crate::analysis::budget::Budget;
 use crate::analysis::components::Components;
@@ -49,17 +49,6 @@ pub struct Input<'a> {
     pub events: &'a Events,
 }
 
-/// A write that moves bytes of one of the two objects to their place in the other.
-#[derive(Clone, Copy)]
-struct Link {
-    write: u32,
-    bytes: Mask,
-    /// Its bit of [`State::outdated`]. A call needs none.
-    bit: u64,
-    /// On some path it has work to do.
-    is_needed: bool,
-}
-
 /// Just before an event, or at the end of a block.
 #[derive(Clone, Copy)]
 struct Point(Node, usize);
@@ -78,10 +67,8 @@ pub struct Overlay {
     /// The heads of the loops that may never end.
     endless: EntitySet<Node>,
     segments: Segments,
-    /// By rising `write`.
-    links: Vec<Link>,
-    /// The read that feeds each link that has a bit, and that bit.
-    feeds: Vec<(u32, u64)>,
+    /// The writes that move bytes of one of the two objects to their place in the other, in order.
+    pub links: Vec<u32>,
     entries: SecondaryMap<Node, Entry>,
     queue: BinaryHeap<Reverse<Node>>,
     run: u32,
@@ -100,6 +87,8 @@ struct Run<'a> {
     /// Each life of the guest lies within one block, so a loop around that needs no following.
     is_brief: bool,
     host: Host,
+    /// The bytes of the host that a store may change, or a call free.
+    mutable: Mask,
 }
 
 /// Who else can reach the host.
@@ -124,12 +113,6 @@ impl Overlay {
         self.endless.extend(endless_loops(func, graph, dominators));
         self.entries.clear();
         self.run = 0;
-    }
-
-    /// The writes that have nothing to do once the pair of the last check is one.
-    pub fn idle_writes(&self) -> impl Iterator<Item = u32> {
-        let idle = self.links.iter().filter(|link| !link.is_needed);
-        idle.map(|link| link.write)
     }
 
     pub fn check(&mut self, input: Input, pair: Pair, budget: &mut Budget) -> Result<(), Refusal> {
@@ -157,10 +140,7 @@ impl Overlay {
                 self.entries[node].state,
             );
         }
-        match self.idle_writes().next() {
-            Some(_) => Ok(()),
-            None => Err(CopyReason::Overwritten.into()),
-        }
+        Ok(())
     }
 
     fn find_links(&mut self, Input { events, .. }: Input, pair: Pair) {
@@ -186,30 +166,10 @@ impl Overlay {
         });
         self.segments.cut(tenants.bytes.clone(), ranges);
         self.links.clear();
-        self.feeds.clear();
-        let mut bits = (0..u64::BITS).map(|index| 1 << index);
-        let mut writes: smallvec::SmallVec<[u32; 16]> = (tenants.events.iter().copied())
-            .filter(|&index| linked(&events.all[index as usize]).is_some())
-            .collect();
-        writes.sort_unstable();
-        writes.dedup();
-        for write in writes {
-            let event = &events.all[write as usize];
-            let is_call = events.all[event.source as usize].inst == event.inst;
-            if let (Some(bytes), Some(bit)) =
-                (linked(event), if is_call { Some(0) } else { bits.next() })
-            {
-                if bit != 0 {
-                    self.feeds.push((event.source, bit));
-                }
-                self.links.push(Link {
-                    write,
-                    bytes: self.segments.masks(bytes).0,
-                    bit,
-                    is_needed: false,
-                });
-            }
-        }
+        let is_link = |&&index: &&u32| linked(&events.all[index as usize]).is_some();
+        self.links.extend(tenants.events.iter().filter(is_link));
+        self.links.sort_unstable();
+        self.links.dedup();
     }
 
     fn prepare<'a>(
@@ -229,7 +189,7 @@ impl Overlay {
             .iter()
             .copied()
             .filter(is_own);
-        let ends = |link: &Link| [events.all[link.write as usize].source, link.write];
+        let ends = |&link: &u32| [events.all[link as usize].source, link];
         let involved = own.clone().chain(self.links.iter().flat_map(ends));
         let (host, escapes, first_of_host) = match pair.host {
             Object::Slot(slot) => {
@@ -261,7 +221,15 @@ impl Overlay {
         let is_untouched =
             is_frame_like && first_of_host as usize >= start.1 && !self.is_cyclic(input, start.0);
         // The result has at least the bytes that are copied to it.
-        let copied = self.links.iter().fold(0, |all, link| all | link.bytes);
+        let copied = self
+            .links
+            .iter()
+            .flat_map(ends)
+            .filter(is_own)
+            .fold(0, |all, index| {
+                let event = &events.all[index as usize];
+                all | self.segments.masks(event.start..event.end).0
+            });
         let whole = self
             .segments
             .masks(events.slots[pair.guest].bytes.clone())
@@ -269,7 +237,7 @@ impl Overlay {
         if host == Host::Result && copied != whole {
             return Err(CopyReason::PartOfSlot.into());
         }
-        let changing = match pair.host {
+        let mutable = match pair.host {
             Object::Pointer(base) if events.constants.contains(base) => 0,
             _ => ALL,
         };
@@ -280,9 +248,6 @@ impl Overlay {
                 ..Side::default()
             },
             unbacked: if is_frame_like { 0 } else { ALL },
-            mutable: changing,
-            fleeting: changing,
-            outdated: u64::MAX,
         };
         let tenants = &events.slots[pair.guest];
         let overwrites = |event: &Event| {
@@ -303,6 +268,7 @@ impl Overlay {
             last: involved.max().unwrap_or(0) as usize,
             is_brief,
             host,
+            mutable,
         })
     }
 
@@ -391,14 +357,6 @@ impl Overlay {
             }
             let step = core::mem::take(&mut step);
             state.take(&step).map_err(refuse)?;
-            let written = step.guest.written | step.host.written;
-            if written != 0 && state.outdated != u64::MAX {
-                let hit = self.links.iter().filter(|link| link.bytes & written != 0);
-                budget
-                    .spend(self.links.len() / 8)
-                    .ok_or(CopyReason::OverBudget)?;
-                state.outdated |= hit.fold(0, |bits, link| bits | link.bit);
-            }
             let has_ended = run.is_brief && index == run.last && state.host.stale == 0;
             if has_ended || !is_cyclic && Self::is_over(run, state, index + 1) {
                 return Ok(false);
@@ -429,38 +387,15 @@ impl Overlay {
         let (around, inside) = (self.segments)
             .masks(event.start.saturating_sub(delta)..event.end.saturating_sub(delta));
         let is_watched = run.is_watched(is_guest, state);
+        let is_link = |index: usize| self.links.binary_search(&(index as u32)).is_ok();
         let (own, other, traffic) = match is_guest {
             true => (&mut state.guest, &mut state.host, &mut step.guest),
             false => (&mut state.host, &mut state.guest, &mut step.host),
         };
         match event.action {
-            Action::Read | Action::ReadFirst => {
-                traffic.read |= around;
-                if event.stores > 0 && around != 0 {
-                    let fed = self.feeds.iter().filter(|feed| feed.0 as usize == index);
-                    state.outdated &= !fed.fold(0, |bits, feed| bits | feed.1);
-                }
-                if !is_guest && event.promise >= Promise::Constant {
-                    state.mutable &= !inside;
-                }
-                if !is_guest && event.promise == Promise::Lasting {
-                    state.fleeting &= !inside;
-                }
-            }
+            Action::Read | Action::ReadFirst => traffic.read |= around,
+            Action::Write if is_link(index) => traffic.copied = (around, inside),
             Action::Write => {
-                if event.source != NO_EVENT
-                    && let Ok(link) = self
-                        .links
-                        .binary_search_by_key(&(index as u32), |it| it.write)
-                {
-                    // Nobody can count on the accesses of a call.
-                    let bit = self.links[link].bit;
-                    if state.outdated & bit == 0 && (bit == 0 || !is_watched) {
-                        traffic.copied = (around, inside);
-                        return Ok(());
-                    }
-                    self.links[link].is_needed = true;
-                }
                 traffic.written |= around;
                 traffic.overwritten |= inside;
             }
@@ -469,22 +404,13 @@ impl Overlay {
             Action::End if is_guest => *own = Side::default(),
             // The mark stays, and will end the guest's life too.
             Action::End if other.has_escaped => return Err(CopyReason::BothEscape),
-            Action::End => {
-                (*own, other.stale) = (Side::default(), other.defined);
-                state.outdated = u64::MAX;
-            }
+            Action::End => (*own, other.stale) = (Side::default(), other.defined),
             _ => traffic.written |= around,
         }
-        // The read of a call comes just before its write.
-
-        let feeds_copy = || {
-            let next = self
-                .links
-                .binary_search_by_key(&(index as u32 + 1), |it| it.write);
-            next.is_ok_and(|link| self.links[link].bit == 0)
-        };
-        if is_watched && !matches!(event.action, Action::Escape | Action::End) && !feeds_copy() {
-            traffic.order(if is_guest { ALL } else { state.mutable });
+        // Nobody can count on the accesses of a copy, whose read comes just before its write.
+        let is_copy = is_link(index) || is_link(index + 1);
+        if is_watched && !matches!(event.action, Action::Escape | Action::End) && !is_copy {
+            traffic.order(if is_guest { ALL } else { run.mutable });
         }
         Ok(())
     }
@@ -534,8 +460,8 @@ impl Run<'_> {
                 (&mut step.host, ALL)
             }
             _ if state.guest.has_escaped => (&mut step.guest, ALL),
-            Action::Clobber | Action::End => (&mut step.host, state.fleeting),
-            _ => (&mut step.host, state.mutable),
+
+            _ => (&mut step.host, self.mutable),
         };
         match event.action {
             Action::Read | Action::ReadFirst | Action::Fail | Action::Return => {

@@ -79,12 +79,6 @@ pub struct State {
     /// The host is not known to be there. To touch such bytes counts as a write: on every path a
     /// copy to the host must follow before anybody can tell.
     pub unbacked: Mask,
-    /// A store may change the host.
-    pub mutable: Mask,
-    /// A call may change it or free it.
-    pub fleeting: Mask,
-    /// One bit for each store that copies: the memory may have changed since its load.
-    pub outdated: u64,
 }
 
 /// What one step may do to one of the two objects.
@@ -122,9 +116,6 @@ impl State {
             guest: self.guest.join(other.guest),
             host: self.host.join(other.host),
             unbacked: self.unbacked | other.unbacked,
-            mutable: self.mutable | other.mutable,
-            fleeting: self.fleeting | other.fleeting,
-            outdated: self.outdated | other.outdated,
         }
     }
 

@@ -26,7 +26,7 @@ pub enum Other {
     Anything,
 }
 
-/// A merge of addresses, or a constant offset from one.
+/// A phi or `select` of addresses, or a constant offset from one.
 pub struct Choice {
     pub value: Value,
     pub candidates: SmallVec<[(StackSlot, i64); MAX_CANDIDATES]>,

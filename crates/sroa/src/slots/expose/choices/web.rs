@@ -8,7 +8,7 @@ use crate::analysis::uses::fact::Fact;
 use crate::analysis::uses::table::Scanned;
 use crate::ir::edges::destinations;
 use crate::ir::libc::{Known, is_watched};
-use crate::ir::memory::{LONGEST_INLINE_COPY, is_exact, memory_type};
+use crate::ir::memory::{LONGEST_INLINE_COPY, is_volatile, memory_type};
 use alloc::vec::Vec;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -192,7 +192,7 @@ impl Choices {
         };
         let is_address = |value| fact(value).slot().is_some() || self.id(func, value).is_some();
         match (dfg.insts[inst], index) {
-            (data, _) if data.memflags_data(dfg).is_some_and(is_exact) => Effect::Blocks,
+            (data, _) if data.memflags_data(dfg).is_some_and(is_volatile) => Effect::Blocks,
             (Data::Load { opcode, offset, .. }, _) => {
                 access(opcode, dfg.first_result(inst), offset.into())
             }
@@ -351,7 +351,7 @@ impl Choices {
             }
         }
         for access in &input.uses.accesses {
-            let is_indexed = matches!(access.kind, Kind::LendRead | Kind::LendWrite)
+            let is_indexed = matches!(access.kind, Kind::NocaptureRead | Kind::NocaptureWrite)
                 && matches!(access.cause, Cause::Offset | Cause::Length);
             let mut args = func.dfg.inst_args(access.inst).iter();
             if is_indexed && !args.any(|&arg| self.id(func, arg).is_some()) {

@@ -10,7 +10,7 @@ use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::packed_option::PackedOption;
 
-/// With more edges than this into its merges, a partition is worth a liveness analysis.
+/// With more edges than this into its phis, a partition is worth a liveness analysis.
 const CHEAP_EDGES: usize = 128;
 /// Cranelift's limit.
 const MAX_BLOCK_PARAMS: usize = u16::MAX as usize;
@@ -20,7 +20,7 @@ const MAX_BLOCK_PARAMS: usize = u16::MAX as usize;
 pub struct Part(u32);
 entity_impl!(Part, "part");
 
-/// What merges are placed in.
+/// What phis are placed in.
 #[derive(Clone, Copy)]
 pub struct Blocks<'a> {
     pub func: &'a Function,
@@ -29,15 +29,15 @@ pub struct Blocks<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct MergeId(u32);
-entity_impl!(MergeId, "merge");
+pub struct PhiId(u32);
+entity_impl!(PhiId, "phi");
 
-pub struct Merge {
+pub struct Phi {
     pub node: Node,
     pub part: Part,
-    /// Where the list of what each edge brings starts, among the lists of all merges.
+    /// Where the list of what each edge brings starts, among the lists of all phis.
     pub first_edge: u32,
-    next_in_node: PackedOption<MergeId>,
+    next_in_node: PackedOption<PhiId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +63,7 @@ struct History {
     latest: PackedOption<EventId>,
     overwritten_in: PackedOption<Node>,
     /// A block that overwrites the partition before all else and dominates all its other events,
-    /// or the entry. No merge is needed outside it.
+    /// or the entry. No phi is needed outside it.
     root: Node,
     is_read: bool,
     is_written_below_root: bool,
@@ -73,18 +73,18 @@ struct History {
 #[derive(Clone, Copy, Default)]
 struct Stamps {
     queued: PackedOption<Part>,
-    merges: PackedOption<Part>,
+    phis: PackedOption<Part>,
     overwrites: PackedOption<Part>,
     live: PackedOption<Part>,
 }
 
 #[derive(Default)]
-pub struct Merges {
-    pub all: PrimaryMap<MergeId, Merge>,
-    /// The total number of edges into merges.
+pub struct Phis {
+    pub all: PrimaryMap<PhiId, Phi>,
+    /// The total number of edges into phis.
     pub edges: u32,
-    /// The last merge of each node, and how many it has.
-    by_node: SecondaryMap<Node, (PackedOption<MergeId>, u32)>,
+    /// The last phi of each node, and how many it has.
+    by_node: SecondaryMap<Node, (PackedOption<PhiId>, u32)>,
 
     events: PrimaryMap<EventId, Event>,
     histories: SecondaryMap<Part, History>,
@@ -94,8 +94,8 @@ pub struct Merges {
     found: Vec<(Node, Part)>,
 }
 
-impl Merges {
-    /// Forgets all. Tells whether any of so many partitions may need a merge.
+impl Phis {
+    /// Forgets all. Tells whether any of so many partitions may need a phi.
     pub fn begin(&mut self, graph: &Graph, parts: usize) -> bool {
         self.all.clear();
         self.by_node.clear();
@@ -111,7 +111,7 @@ impl Merges {
         true
     }
 
-    /// Makes the merges of all of `parts`, whose events are recorded, or of none.
+    /// Makes the phis of all of `parts`, whose events are recorded, or of none.
     pub fn place(
         &mut self,
         input: Blocks,
@@ -130,13 +130,13 @@ impl Merges {
     }
 
     #[inline]
-    pub fn in_node(&self, node: Node) -> impl Iterator<Item = MergeId> {
-        core::iter::successors(self.by_node[node].0.expand(), |&merge| {
-            self.all[merge].next_in_node.expand()
+    pub fn in_node(&self, node: Node) -> impl Iterator<Item = PhiId> {
+        core::iter::successors(self.by_node[node].0.expand(), |&phi| {
+            self.all[phi].next_in_node.expand()
         })
     }
 
-    /// Drops from `crowded` the merges that nothing reads, and sorts the rest.
+    /// Drops from `crowded` the phis that nothing reads, and sorts the rest.
     pub fn retain_live(&mut self, input: Blocks, crowded: &mut Vec<(Part, Node)>) {
         crowded.sort_unstable();
         self.stamps.clear();
@@ -151,7 +151,7 @@ impl Merges {
         });
     }
 
-    /// How many merges `node` has.
+    /// How many phis `node` has.
     pub fn count(&self, node: Node) -> u32 {
         self.by_node[node].1
     }
@@ -188,7 +188,7 @@ impl Merges {
             .into();
     }
 
-    /// Adds the merges of `part` to `found`.
+    /// Adds the phis of `part` to `found`.
     fn find(&mut self, input: Blocks, part: Part, budget: &mut Budget) -> Option<()> {
         let Blocks {
             graph, dominators, ..
@@ -206,13 +206,13 @@ impl Merges {
             budget.spend(self.frontiers.of(node).len())?;
             for &join in self.frontiers.of(node) {
                 let stamps = &mut self.stamps[join];
-                if stamps.merges == stamp
+                if stamps.phis == stamp
                     || join == history.root
                     || !dominators.dominates(history.root, join)
                 {
                     continue;
                 }
-                stamps.merges = stamp;
+                stamps.phis = stamp;
                 self.found.push((join, part));
                 if core::mem::replace(&mut stamps.queued, stamp) != stamp {
                     self.worklist.push(join);
@@ -262,7 +262,7 @@ impl Merges {
         Some(())
     }
 
-    /// Turns `found` into merges, unless some block would get too many parameters.
+    /// Turns `found` into phis, unless some block would get too many parameters.
     fn commit(&mut self, Blocks { func, graph, .. }: Blocks, most_per_node: usize) -> Option<()> {
         for &(node, _) in &self.found {
             let params = func.dfg.num_block_params(graph.block(node));
@@ -272,13 +272,13 @@ impl Merges {
         }
         for &(node, part) in &self.found {
             let (next_in_node, count) = self.by_node[node];
-            let merge = self.all.push(Merge {
+            let phi = self.all.push(Phi {
                 node,
                 part,
                 first_edge: self.edges,
                 next_in_node,
             });
-            self.by_node[node] = (merge.into(), count + 1);
+            self.by_node[node] = (phi.into(), count + 1);
             self.edges += graph.predecessors(node).len() as u32;
         }
         Some(())
