@@ -14,8 +14,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 impl Pipeline {
-    /// As [`Pipeline::prepare`], for functions that may call each other by their names. It gives an
-    /// outcome for each, in their order, and works on this thread.
+    /// Runs the passes that come before Cranelift's on `funcs`, which must verify, and may call each other
+    /// by their names. It gives an outcome for each, in their order, and works on this thread.
     pub fn prepare_batch(
         &mut self,
         funcs: &mut [Function],

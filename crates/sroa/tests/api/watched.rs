@@ -98,16 +98,15 @@ fn a_collector_may_move_the_source_of_a_copy() {
                 ss0 = explicit_slot 16
                 ss1 = explicit_slot 8
                 fn0 = %collect() system_v
+                fn1 = %Memcpy(i64, i64, i64) system_v
 
             block0(v0: i64, v1: i64):
                 v2 = stack_addr.i64 ss0
-                v3 = load.i64 notrap readonly can_move v0
-                v4 = load.i64 notrap readonly can_move v0+8
-                store notrap v3, v2
-                store notrap v4, v2+8
-                call fn0(){stack_map}
+                v3 = iconst.i64 16
+                call fn1(v2, v0, v3)
                 v5 = iadd v2, v1
                 v6 = load.i64 notrap v5
+                call fn0(){stack_map}
                 return v6
             }}"
         ));
