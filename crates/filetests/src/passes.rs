@@ -16,7 +16,8 @@ use rayon::prelude::*;
 
 /// Verifies `functions`, which are all those of one file, and runs the passes that come before
 /// Cranelift's on them. What comes out is verified too, and has no value aliases. A function that
-/// is [dropped](Outcome::is_dropped) keeps its place, and only traps.
+/// is [dropped](Outcome::is_dropped) keeps its place, and only traps. In a file with bodies for inlining
+/// only, it stays as it came, to stand for the code of another unit.
 pub fn prepare(
     functions: &mut [Function],
     isa: &dyn TargetIsa,
@@ -24,6 +25,7 @@ pub fn prepare(
 ) -> Result<Vec<Outcome>> {
     let (mut pipeline, promises) = set_up(functions, isa, options)?;
     let callees = callees(functions.iter(), &pipeline, &promises);
+    let inputs = (!pipeline.module.inline_only.is_empty()).then(|| functions.to_vec());
     let outcomes = catch_panic(|| pipeline.prepare_module(functions, isa, &callees))?;
     outcomes.iter().for_each(timing::record_ours);
     let finished =
@@ -31,7 +33,9 @@ pub fn prepare(
             in_function(index, &func.name.clone(), || {
                 blame_pass(outcome)?;
                 if outcome.is_dropped {
-                    *func = stub(func);
+                    *func = inputs
+                        .as_ref()
+                        .map_or_else(|| stub(func), |all| all[index].clone());
                 }
                 finish(func, isa)
             })

@@ -53,7 +53,7 @@ fn constant(data: ConstantData) -> Constant {
     }
 }
 
-/// What `passes` make of `functions`, without those that they drop.
+/// What `passes` make of `functions`, without those that they drop, unless another unit has some.
 pub fn rewrite(
     functions: &[Function],
     isa: &dyn TargetIsa,
@@ -67,7 +67,9 @@ pub fn rewrite(
     });
     let changes = changes.collect();
     let mut outcomes = outcomes.iter();
-    functions.retain(|_| outcomes.next().is_some_and(|outcome| !outcome.is_dropped));
+    if passes.module_file(isa)?.facts.inline_only.is_empty() {
+        functions.retain(|_| outcomes.next().is_some_and(|outcome| !outcome.is_dropped));
+    }
     Ok(Rewritten { functions, changes })
 }
 

@@ -140,9 +140,12 @@ fn run_pass(
     let outcomes =
         catch_panic(|| pipeline.prepare_batch(&mut functions, target.isa(case.optimize), callees));
     let outcomes = outcomes.map_err(|panic| Symptom::Panic.with(panic))?;
-    for (func, outcome) in functions.iter_mut().zip(&outcomes) {
-        if outcome.is_dropped {
-            make_trap(func);
+    for ((func, outcome), input) in functions.iter_mut().zip(&outcomes).zip(input) {
+        // Another unit has the code of a body for inlining only, and of all that it calls.
+        match (outcome.is_dropped, case.facts.inline_only.is_empty()) {
+            (true, true) => make_trap(func),
+            (true, false) => *func = input.clone(),
+            (false, _) => {}
         }
     }
     Ok((functions, outcomes))

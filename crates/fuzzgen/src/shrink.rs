@@ -36,6 +36,7 @@ pub(crate) fn shrink(
         attempt(&mut best, &|case| case.inline = false);
         attempt(&mut best, &|case| case.options = Options::default());
         attempt(&mut best, &|case| case.facts.exports = None);
+        attempt(&mut best, &|case| case.facts.inline_only.clear());
         for input in best.inputs.clone() {
             attempt(&mut best, &|case| case.inputs = vec![input]);
         }

@@ -28,11 +28,12 @@ mod version;
 
 pub use calls::facts::{ConstantData, DataPointer, ModuleFacts};
 pub use calls::inline::decision::{CallDecision, CallReport};
+pub use calls::inline::origins::{InlinedCall, Inlining};
 pub use calls::names::declared_names;
 pub use calls::promises::{Promise, Promised, Promises};
 pub use cranelift_sroa as sroa;
 pub use driver::compile::Compilation;
-pub use driver::function::Outcome;
+pub use driver::function::{Outcome, rank_imports};
 pub use driver::pipeline::Pipeline;
 pub use module::errors::{FinalizeError, FunctionError};
 pub use module::whole::{Definition, UnwindTables, Whole, WholeModule};

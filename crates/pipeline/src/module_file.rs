@@ -83,6 +83,7 @@ impl ModuleFile {
         Ok(Self {
             facts: ModuleFacts {
                 exports: file.exports.map(names),
+                inline_only: names(file.inline_only),
                 replaceable: names(file.replaceable),
                 bound: names(file.bound),
                 distant: names(file.distant),
@@ -130,6 +131,7 @@ impl ModuleFile {
         } = &self.promises;
         let file = File {
             exports: self.facts.exports.as_ref().map(sorted),
+            inline_only: sorted(&self.facts.inline_only),
             replaceable: sorted(&self.facts.replaceable),
             bound: sorted(&self.facts.bound),
             distant: sorted(&self.facts.distant),
@@ -171,6 +173,8 @@ struct File {
     exports: Option<Vec<String>>,
     #[serde(deserialize_with = "distinct_keys")]
     constants: BTreeMap<String, Constant>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inline_only: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     replaceable: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

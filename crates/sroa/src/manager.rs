@@ -15,7 +15,7 @@ use crate::simplify::thread::Threader;
 use crate::simplify::unroll::Unroller;
 use crate::slots::context::Context;
 use crate::slots::copies::elide::Elider;
-use crate::slots::copies::short::expand_short_copies;
+use crate::slots::copies::short::{expand_short_compares, expand_short_copies};
 use crate::slots::copies::swap::swap_in_place;
 use crate::slots::copies::trim::Trimmer;
 use crate::slots::dead_code::Dce;
@@ -56,6 +56,7 @@ pub struct Progress {
     pub notes: Notes,
     /// Why the whole function is left alone, if it is.
     pub refusal: Option<Remark>,
+    pub is_across_calls: bool,
     /// What the loops that were unrolled have left, in instructions.
     unrolled: u32,
     /// See [`CallSites::most_slot_bytes`].
@@ -103,6 +104,7 @@ impl Manager<'_> {
         let changed = match pass {
             Pass::PromoteScalars => passes.scalars.run(cx),
             Pass::Sweep => passes.dce.run(cx, &[]),
+            Pass::ShortCompares => expand_short_compares(cx, self.progress.is_across_calls),
             Pass::SplitLongBlocks => split_long_blocks(cx),
             Pass::SplitCallEdges => split_call_edges(cx),
             Pass::JoinLanes => join_lanes(cx),
@@ -121,11 +123,11 @@ impl Manager<'_> {
             // It works on a whole module, and is the pipeline's to run.
             Pass::DropUnreachable => Changed::Nothing,
             Pass::SettleColdness => settle_coldness(cx),
-            Pass::Unroll => {
-                passes
-                    .unroller
-                    .run(cx, self.inliner.is_some(), &mut self.progress.unrolled)
-            }
+            Pass::Unroll => passes.unroller.run(
+                cx,
+                self.progress.is_across_calls,
+                &mut self.progress.unrolled,
+            ),
             Pass::Fold => passes.folder.run(cx),
             Pass::MergeBlocks => merge_blocks(cx),
             Pass::Thread => passes.threader.run(cx),
@@ -280,6 +282,8 @@ impl Manager<'_> {
             cx.remarks.note_slots(cx.func, &mut cx.report.slots);
             let uses = cx.cache.peek(cx.func, cx.setting);
             cx.remarks.note_uses(uses, &mut cx.report.slots);
+            cx.remarks
+                .note_imports(cx.func, uses, cx.setting, &mut cx.report.slots);
         }
     }
 }

@@ -10,6 +10,7 @@ named_enum! {
     Pass {
         PromoteScalars = "promote-scalars": "does what `promote` does, with no plan, for the slots that hold only scalars",
         Sweep = "sweep": "removes dead code, and additions that a load or store can do by itself",
+        ShortCompares = "short-compares": "turns a `memcmp` of a few words that is tested for zero into loads",
         SplitLongBlocks = "split-long-blocks": "cuts a block with thousands of accesses, which would be slow to rewrite",
         SplitCallEdges = "split-call-edges": "gives the edges of a `try_call` that borrows a slot blocks of their own",
         Realign = "realign": "takes a private slot that is aligned at run time to be aligned already",
@@ -30,7 +31,7 @@ named_enum! {
         ElideCopies = "elide-copies": "lets a slot live in what it is copied to or from",
         Summarise = "summarise": "tells callers what a function does with its pointers (across calls)",
         PackFrame = "pack-frame": "shrinks the slots that remain, and lets them share space",
-        ShortCopies = "short-copies": "turns a call that copies a few words into loads and stores",
+        ShortCopies = "short-copies": "turns a call that copies or fills a few words into loads and stores",
         SmallTables = "small-tables": "turns a `br_table` of a few entries into comparisons",
         DropUnreachable = "drop-unreachable": "drops the local functions of a module that nothing reaches",
     }

@@ -6,7 +6,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::{AddAssign, Range};
 use core::time::Duration;
-use cranelift_codegen::ir::{Inst, SourceLoc, StackSlot, Type, ValueLabel};
+use cranelift_codegen::ir::{FuncRef, Inst, SourceLoc, StackSlot, Type, ValueLabel};
 use cranelift_codegen::verifier::VerifierErrors;
 
 /// The result of the pass on one function.
@@ -110,6 +110,8 @@ named_enum! {
         WriteBack = "write-back": "a partition was stored for someone else to see",
         ReadBack = "read-back": "a partition was loaded after someone else wrote it",
         ShortCopy = "short-copy": "a short copy that stays in memory became loads and stores",
+        ShortFill = "short-fill": "a short `memset` became stores",
+        ShortCompare = "short-compare": "a short `memcmp` became loads",
         SmallTable = "small-table": "a `br_table` of a few entries became comparisons",
         JoinLanes = "join-lanes": "stores of fields that all get one operation became one of a vector",
         Unroll = "unroll": "a loop became a copy of its body for each trip",
@@ -172,11 +174,11 @@ named_enum! {
     }
 }
 
-/// A copy of constant length that remains: a call, or the loads and stores between two places.
+/// A call that copies a constant length, and remains.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CopyReport {
-    /// The source location of the call or of the first store.
+    /// The source location of the call.
     pub srcloc: SourceLoc,
     /// How many bytes move, summed over all copies between the two places.
     pub bytes: u64,
@@ -234,6 +236,8 @@ pub struct SlotReport {
     pub slices: Vec<Slice>,
     /// How it was cut, by rising offset. Empty if it was not cut.
     pub partitions: Vec<Partition>,
+    /// The imports that get its address outside cold code, if nothing but calls let that out.
+    pub imports: Vec<FuncRef>,
     /// The slot whose space it now shares.
     pub shares: Option<StackSlot>,
 }

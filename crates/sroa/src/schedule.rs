@@ -27,6 +27,7 @@ const COPIES: &[Pass] = &[TrimCopies, SwapInPlace, ElideCopies];
 /// For a function by itself. If no slot of it changes, it stays as it came.
 pub fn alone(m: &mut Manager) {
     begin(m);
+    m.run(ShortCompares);
     // Otherwise Cranelift folds as much, and no decision of ours waits for that.
     if replace_aggregates(m) {
         simplify(m);
@@ -56,6 +57,8 @@ pub fn across_calls(m: &mut Manager) {
         }
     }
     m.run(SettleColdness);
+    // Its lengths are constants by now, and its loads may be promoted.
+    m.run(ShortCompares);
     replace_aggregates(m);
     remove_copies(m);
     // Callers do better with the slots and the copies than with what `finish` makes of them.
@@ -65,7 +68,7 @@ pub fn across_calls(m: &mut Manager) {
 /// Most slots are scalars, and without them every later walk is shorter.
 fn begin(m: &mut Manager) {
     let has_promoted = promote_scalars(m);
-    if has_promoted || m.inliner.is_some() {
+    if has_promoted || m.progress.is_across_calls {
         m.run(Sweep);
         m.run(MergeBlocks);
     }
@@ -136,7 +139,7 @@ fn unroll(m: &mut Manager) {
 /// After either of the two. These hide slots, copies and tables from all other passes, so they are last.
 pub fn finish(m: &mut Manager) {
     m.run(PackFrame);
-    if m.progress.is_changed {
+    if m.progress.is_changed || m.progress.is_across_calls {
         m.run(ShortCopies);
         m.run(SmallTables);
         m.run(MergeBlocks);

@@ -125,6 +125,7 @@ impl Sroa {
         let mut m = self.manager(func, isa, callees, inliner);
         let stats = &mut m.cx.report.stats;
         (stats.slots_before, stats.bytes_before) = frame_size(m.cx.func);
+        m.progress.is_across_calls = m.inliner.is_some();
         m.progress.may_have_marks = m.inliner.is_some();
         let graph = m.cx.cache.graph(m.cx.func);
         m.progress.most_slot_bytes = Frames(m.cx.setting.target).room_below_probe(m.cx.func, graph);

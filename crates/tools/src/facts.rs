@@ -7,7 +7,7 @@ use cranelift_sroa::{
     CopyReason, CopyReport, Fate, Reason, SliceKind, SlotReport, Stats, Transform,
 };
 use cranelift_sroa_filetests::ClifFile;
-use cranelift_sroa_pipeline::{CallReport, Outcome};
+use cranelift_sroa_pipeline::{CallReport, Outcome, rank_imports};
 use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -27,7 +27,15 @@ pub struct Facts {
     pub transforms: BTreeMap<&'static str, u64>,
     /// The costliest first.
     pub reasons: Vec<ReasonCost>,
+    /// The one whose body may free the most slots first.
+    pub imports: Vec<Import>,
     pub functions: Vec<FunctionFacts>,
+}
+
+#[derive(Serialize)]
+pub struct Import {
+    pub name: String,
+    pub slots: usize,
 }
 
 #[derive(Serialize)]
@@ -173,6 +181,7 @@ impl Facts {
                     .collect(),
             });
         }
+        let imports = rank_imports(chosen.iter().map(|&index| &outcomes[index]));
         let transforms = Transform::ALL.iter().map(|&t| (t.name(), stats.count(t)));
         Self {
             file: file.source.name().to_owned(),
@@ -185,6 +194,13 @@ impl Facts {
             functions_dropped: functions.iter().filter(|func| func.dropped).count(),
             transforms: transforms.collect(),
             reasons: rank_reasons(&functions),
+            imports: imports
+                .into_iter()
+                .map(|(name, slots)| Import {
+                    name: name.to_string(),
+                    slots,
+                })
+                .collect(),
             functions,
         }
     }

@@ -42,6 +42,13 @@ pub(super) fn facts(
         let others = prototypes[1..].iter().filter(|_| rng.u8(..6) == 0);
         facts.exports = Some(others.chain(&prototypes[..1]).map(name).collect());
     }
+    if rng.u8(..4) == 0 {
+        facts.inline_only = prototypes[1..]
+            .iter()
+            .filter(|_| rng.bool())
+            .map(name)
+            .collect();
+    }
     for function in (0..prototypes.len()).filter(|_| has_data) {
         let size = LEAD + shapes[object_shape(function, shapes)].size;
         let mut object = ConstantData::default();

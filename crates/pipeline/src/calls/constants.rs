@@ -76,7 +76,7 @@ pub fn read_constant(
     Some(Constant::Function(func.import_function(ExtFuncData {
         name,
         signature,
-        colocated,
+        colocated: colocated && !facts.inline_only.contains(&pointer.symbol),
         patchable: false,
     })))
 }

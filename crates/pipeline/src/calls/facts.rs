@@ -10,9 +10,12 @@ use cranelift_codegen::{FxHashMap, FxHashSet};
 #[non_exhaustive]
 pub struct ModuleFacts {
     /// The functions that can be reached other than from the functions of the batch: from outside,
-    /// or through data. All others are local,  and may be dropped. `None`
+    /// or through data. All others are local, and may be dropped. `None`
     /// means that anybody may call anything.
     pub exports: Option<FxHashSet<UserFuncName>>,
+    /// Functions whose code is elsewhere. Their bodies in the batch do what that code does, and are
+    /// inlined and summarised, but never compiled.
+    pub inline_only: FxHashSet<UserFuncName>,
     /// The data that never changes.
     pub constants: FxHashMap<UserFuncName, ConstantData>,
     /// Functions that the linker may replace. A pointer to one is not followed.

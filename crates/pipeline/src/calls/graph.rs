@@ -32,6 +32,7 @@ struct Node {
     is_reached: bool,
     /// It can be called in ways that are not in the graph.
     is_open: bool,
+    is_inline_only: bool,
     /// How often constant data points to it.
     pointers: usize,
     /// One entry for each call.
@@ -46,12 +47,14 @@ pub struct CallGraph {
 }
 
 impl CallGraph {
-    /// Looks at the functions that can be reached, each once. Unless `has_locals`, all can.
+    /// Looks at the functions that can be reached, each once. Unless `has_locals`, all can
+    /// but those for inlining only. These are reached from warm code, and only if `inlines`.
     pub fn new(
         funcs: &[&Function],
         places: &Places,
         facts: &ModuleFacts,
         has_locals: bool,
+        inlines: bool,
     ) -> Self {
         let exports = facts.exports.as_ref().filter(|_| has_locals);
         let member = |name: &UserFuncName| Some(Member::new((*places.get(name)?)?));
@@ -59,6 +62,7 @@ impl CallGraph {
             .map(|func| Node {
                 is_open: exports.is_none_or(|exports| exports.contains(&func.name))
                     || member(&func.name).is_none(),
+                is_inline_only: facts.inline_only.contains(&func.name),
                 ..Node::default()
             })
             .collect();
@@ -67,9 +71,14 @@ impl CallGraph {
             nodes[target].is_open = true;
             nodes[target].pointers += 1;
         }
-        let mut stack: Vec<_> = nodes.keys().filter(|&node| nodes[node].is_open).collect();
+        let mut stack: Vec<_> = nodes
+            .keys()
+            .filter(|&node| nodes[node].is_open && !nodes[node].is_inline_only)
+            .collect();
         while let Some(caller) = stack.pop() {
-            if std::mem::replace(&mut nodes[caller].is_reached, true) {
+            if nodes[caller].is_inline_only && !inlines
+                || std::mem::replace(&mut nodes[caller].is_reached, true)
+            {
                 continue;
             }
             let func = funcs[caller.index()];
@@ -105,6 +114,11 @@ impl CallGraph {
                     _ => continue,
                 };
                 if let Some(callee) = name.as_ref().and_then(member) {
+                    if nodes[callee].is_inline_only
+                        && func.is_effectively_cold(func.layout.pp_block(inst.into()))
+                    {
+                        continue;
+                    }
                     // A call through the address may yet become a direct one.
                     nodes[caller].callees.push(callee);
                     nodes[callee].callers.push(caller);
@@ -115,9 +129,10 @@ impl CallGraph {
                     .and_then(|name| facts.constants.get(&name))
                 {
                     let pointers = data.pointers.iter().take(LONGEST_TABLE);
-                    nodes[caller]
-                        .tables
-                        .extend(pointers.filter_map(|pointer| member(&pointer.symbol)));
+                    for target in pointers.filter_map(|pointer| member(&pointer.symbol)) {
+                        nodes[caller].tables.push(target);
+                        stack.push(target);
+                    }
                 }
             }
         }
@@ -160,6 +175,7 @@ impl CallGraph {
         match &self.nodes[Member::new(index)] {
             Node {
                 is_open: false,
+                is_inline_only: false,
                 callers,
                 ..
             } if callers.len() == 1 => Some(callers[0].index()),

@@ -196,7 +196,8 @@ impl Library {
     /// The function that a call will run, or why that cannot be relied on. `None` if it is unknown.
     fn resolve(&self, func: &Function, callee: FuncRef, facts: &ModuleFacts) -> Resolved<'_> {
         let (data, name) = (&func.dfg.ext_funcs[callee], callee_name(func, callee)?);
-        let is_bound = data.colocated || facts.bound.contains(&name);
+        let is_bound =
+            data.colocated || facts.bound.contains(&name) || facts.inline_only.contains(&name);
         let Some(entry) = self.entries.get(&name) else {
             let reason = if is_bound {
                 CallDecision::Recursive

@@ -17,3 +17,11 @@ pub fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
         _ => None,
     }
 }
+
+/// The function that `inst` calls directly, or takes the address of.
+pub fn referred_function(func: &Function, inst: Inst) -> Option<UserFuncName> {
+    match func.dfg.insts[inst] {
+        InstructionData::FuncAddr { func_ref, .. } => callee_name(func, func_ref),
+        _ => callee_name(func, direct_callee(func, inst)?),
+    }
+}

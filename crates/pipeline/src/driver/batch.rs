@@ -62,6 +62,9 @@ impl Pipeline {
         mut run: impl FnMut(&mut Self, &mut [&mut Job], Option<&Library>),
     ) -> Vec<Outcome> {
         let mut outcomes = vec![Outcome::default(); funcs.len()];
+        for (func, outcome) in funcs.iter().zip(&mut outcomes) {
+            outcome.is_dropped = self.module.inline_only.contains(&func.name);
+        }
         if !self.sroa || funcs.is_empty() {
             return outcomes;
         }
@@ -74,7 +77,7 @@ impl Pipeline {
         self.definitions.learn_pointers(&self.module);
         let may_drop =
             self.module.exports.is_some() && !self.options.disabled.contains(Pass::DropUnreachable);
-        let needs_graph = self.inline || may_drop;
+        let needs_graph = self.inline || may_drop || !self.module.inline_only.is_empty();
         let places = if needs_graph {
             places(funcs)
         } else {
@@ -86,6 +89,7 @@ impl Pipeline {
                 &places,
                 &self.module,
                 may_drop,
+                self.inline,
             )
         });
         if self.inline {
@@ -96,12 +100,15 @@ impl Pipeline {
             .as_mut()
             .map(std::mem::take)
             .unwrap_or_default();
-        let unambiguous = places.iter().filter(|(_, place)| place.is_some());
+        let is_reached = |index| graph.as_ref().is_none_or(|graph| graph.is_reached(index));
+        let unambiguous = places
+            .iter()
+            .filter(|(_, place)| place.is_some_and(is_reached));
         (library.unfinished).extend(unambiguous.map(|(name, _)| name.clone()));
         let mut jobs = self.jobs(funcs, &mut outcomes, graph.as_ref(), callees);
         let levels =
             (graph.as_ref().filter(|_| self.inline)).map_or(vec![0; jobs.len()], CallGraph::levels);
-        let is_reached = |index| graph.as_ref().is_none_or(|graph| graph.is_reached(index));
+
         let mut order = Vec::from_iter(jobs.iter_mut().enumerate().filter(|it| is_reached(it.0)));
         order.sort_by_key(|&(index, _)| levels[index]);
 
@@ -123,6 +130,9 @@ impl Pipeline {
                 }
             }
         }
+        jobs.iter_mut()
+            .filter(|job| job.is_inline_only)
+            .for_each(Job::give_up);
         if may_drop {
             self.reclaim(&mut jobs, &mut library);
             self.drop_unreachable(&mut jobs, &places);
@@ -159,7 +169,7 @@ impl Pipeline {
             job.only_caller = only_callers.next().flatten();
             if let Some(graph) = graph {
                 job.calls = (!self.has_later_batches()).then(|| graph.calls_of(index));
-                job.may_be_dropped = graph.is_local(index);
+                job.may_be_dropped = graph.is_local(index) || job.is_inline_only;
             }
             job
         };
@@ -191,17 +201,20 @@ impl Pipeline {
     /// The pass `drop-unreachable`. It is one change, since a dropped function may call another.
     fn drop_unreachable(&mut self, jobs: &mut [Job], places: &Places) {
         let funcs = Vec::from_iter(jobs.iter().map(|job| &*job.func));
-        let graph = CallGraph::new(&funcs, places, &self.module, true);
-        let dropped = (0..funcs.len()).filter(|&index| !graph.is_reached(index));
-        match (&mut self.options.change_limit, dropped.clone().next()) {
+        let graph = CallGraph::new(&funcs, places, &self.module, true, false);
+        let dropped = Vec::from_iter(
+            (0..funcs.len())
+                .filter(|&index| !graph.is_reached(index) && !jobs[index].is_inline_only),
+        );
+        match (&mut self.options.change_limit, dropped.first()) {
             (Some(0), _) | (_, None) => return,
-            (Some(limit), Some(first)) => {
+            (Some(limit), Some(&first)) => {
                 *limit -= 1;
                 (jobs[first].outcome.report.changes).push(Pass::DropUnreachable);
             }
             (None, _) => {}
         }
-        dropped.for_each(|index| jobs[index].give_up());
+        dropped.into_iter().for_each(|index| jobs[index].give_up());
     }
 }
 

@@ -129,10 +129,18 @@ impl Pipeline {
             Err(panic) => vec![Err(panic); inputs.len()],
         };
 
+        let inline_only = &self.module.inline_only;
         let compile_one =
             |ctx: &mut Context, (index, (func, outcome)): (usize, (_, Result<Outcome, _>))| {
                 let (outcome, result) = match outcome {
                     Ok(outcome) if outcome.is_dropped => (outcome, None),
+                    Err(_) if inline_only.contains(&inputs[index].name) => (
+                        Outcome {
+                            is_dropped: true,
+                            ..Outcome::default()
+                        },
+                        None,
+                    ),
                     _ => {
                         ctx.clear();
                         ctx.func = func;

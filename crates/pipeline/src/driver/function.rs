@@ -5,8 +5,10 @@ use crate::calls::facts::ModuleFacts;
 use crate::calls::inline::apply::apply;
 use crate::calls::inline::copy::Maps;
 use crate::calls::inline::decision::{CallDecision, CallReport};
+use crate::calls::inline::origins::{Inlining, Tracker};
 use crate::calls::inline::policy::Caller;
 use crate::calls::library::{Entry, Library, WithLibrary};
+use crate::calls::names::callee_name;
 use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, GlobalValue, Inst, StackSlot, UserFuncName};
@@ -15,6 +17,7 @@ use cranelift_sroa::calls::Epochs;
 use cranelift_sroa::calls::Frames;
 use cranelift_sroa::calls::{CallSites, Constant, Inliner, Profile, Unfinished};
 use cranelift_sroa::{Callees, Options, Report, Sroa};
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -27,6 +30,11 @@ pub struct Outcome {
     pub report: Report,
     /// What the inliner decided, if `Options::remarks` is set.
     pub calls: Vec<CallReport>,
+    /// Where its inlined code came from, if [`Pipeline::track_inlining`](crate::Pipeline::track_inlining) is set.
+    pub inlining: Inlining,
+    /// The imports that keep slots in memory, once for each slot, if `Options::remarks` is set and the
+    /// inliner is on. See [`rank_imports`].
+    pub blocking_imports: Vec<UserFuncName>,
     /// All time in our passes and in the analyses that they need.
     pub time: Duration,
     /// Why our output was given up, if the function was compiled from its input.
@@ -34,8 +42,21 @@ pub struct Outcome {
     /// Another function of the batch has its name, so calls of it were not followed. A new
     /// `Function` is `u0:0` until it is given a name.
     pub is_ambiguous: bool,
-    /// It is local and nothing reaches it any more, so it is not to be compiled.
+    /// It is not to be compiled: it is local and nothing reaches it any more, or it is for inlining only.
     pub is_dropped: bool,
+}
+
+/// The imports whose bodies may free the most slots, each with how many. The best comes first.
+pub fn rank_imports<'a>(
+    outcomes: impl IntoIterator<Item = &'a Outcome>,
+) -> Vec<(&'a UserFuncName, usize)> {
+    let mut counts = FxHashMap::<_, usize>::default();
+    for name in outcomes.into_iter().flat_map(|it| &it.blocking_imports) {
+        *counts.entry(name).or_default() += 1;
+    }
+    let mut ranked = Vec::from_iter(counts);
+    ranked.sort_by_cached_key(|&(name, slots)| (Reverse(slots), name.to_string()));
+    ranked
 }
 
 /// The working memory of one thread.
@@ -51,6 +72,8 @@ pub struct Job<'a> {
     pub outcome: &'a mut Outcome,
     pub options: Options,
     pub time_passes: bool,
+    pub track_inlining: bool,
+    pub is_inline_only: bool,
     /// The function that has its one call, if nothing else can reach it.
     pub only_caller: Option<UserFuncName>,
     /// How many calls of it there are, if all that we will ever see are known.
@@ -91,15 +114,15 @@ impl Job<'_> {
 
     /// The function is not to be compiled, so it is not finished.
     pub fn give_up(&mut self) {
+        self.outcome.is_dropped = true;
         if let Some(rest) = self.rest.take() {
             self.trim_report(rest.1);
         }
         let stats = &mut self.outcome.report.stats;
-        (
-            stats.slots_after,
-            stats.bytes_after,
-            self.outcome.is_dropped,
-        ) = (0, 0, true);
+        (stats.slots_after, stats.bytes_after) = (0, 0);
+        if self.is_inline_only {
+            (stats.slots_before, stats.bytes_before) = (0, 0);
+        }
     }
 
     fn run_across_calls(
@@ -121,6 +144,8 @@ impl Job<'_> {
                 Frames::new(isa),
                 self.calls.is_none_or(|calls| calls > 1),
             ),
+            tracker: self.track_inlining.then(|| Tracker::new(self.func)),
+            is_inline_only: self.is_inline_only,
             has_callers: self.calls != Some(0),
             may_be_dropped: self.may_be_dropped,
             calls: Vec::new(),
@@ -137,6 +162,7 @@ impl Job<'_> {
             }
         }
         (self.outcome.calls, self.entry) = (inliner.calls, inliner.entry);
+        self.outcome.inlining = inliner.tracker.map(|it| it.inlining).unwrap_or_default();
         if self.rest.is_none() {
             self.trim_report(own_slots);
         }
@@ -151,6 +177,14 @@ impl Job<'_> {
             .slots
             .retain(|slot| is_own(slot.slot) || slot.remark.is_some());
         report.pieces.retain(|piece| is_own(piece.slot));
+        let kept = report
+            .slots
+            .iter()
+            .filter(|it| it.remark.is_some() && !self.outcome.is_dropped);
+        let imports = kept.flat_map(|slot| &slot.imports);
+        self.outcome.blocking_imports = imports
+            .filter_map(|&it| callee_name(self.func, it))
+            .collect();
     }
 }
 
@@ -161,6 +195,8 @@ struct FromLibrary<'a, 'b> {
     callees: &'a WithLibrary<'b>,
     only_caller: Option<UserFuncName>,
     caller: Caller,
+    tracker: Option<Tracker>,
+    is_inline_only: bool,
     has_callers: bool,
     may_be_dropped: bool,
     calls: Vec<CallReport>,
@@ -192,7 +228,14 @@ impl Inliner for FromLibrary<'_, '_> {
         }
         let has_chosen = !chosen.is_empty();
         if has_chosen {
-            apply(func, epochs, self.isa, self.maps, chosen);
+            apply(
+                func,
+                epochs,
+                self.isa,
+                self.maps,
+                self.tracker.as_mut(),
+                chosen,
+            );
         }
         has_chosen
     }
@@ -221,7 +264,10 @@ impl Inliner for FromLibrary<'_, '_> {
         self.may_be_dropped
     }
 
-    fn remember(&mut self, func: &Function, epochs: &Epochs, profile: Profile) {
+    fn remember(&mut self, func: &Function, epochs: &Epochs, mut profile: Profile) {
+        if self.is_inline_only {
+            profile.allow_for_other_code();
+        }
         let (calls_out, only_caller) = (self.caller.calls_out, self.only_caller.take());
         let mut entry = Entry::new(
             func,
@@ -234,6 +280,9 @@ impl Inliner for FromLibrary<'_, '_> {
         );
         if let Ok(body) = &mut entry.body {
             body.epochs = epochs.clone();
+            if let Some(tracker) = &self.tracker {
+                body.inlining = tracker.inlining.clone();
+            }
             if !self.may_be_dropped {
                 body.func = func.clone();
             }

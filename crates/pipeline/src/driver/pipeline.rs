@@ -10,7 +10,7 @@ use cranelift_codegen::FxHashMap;
 use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::settings::Settings;
-use cranelift_sroa::{Callees, InlineHint, Options};
+use cranelift_sroa::{Callees, InlineHint, Options, Pass};
 
 /// How many instructions of earlier definitions are remembered. The oldest are forgotten.
 pub(super) const LIBRARY_CAPACITY: usize = 1 << 19;
@@ -26,6 +26,9 @@ pub struct Pipeline {
     pub options: Options,
     /// Whether [`Report::times`](cranelift_sroa::Report::times) is filled.
     pub time_passes: bool,
+    /// Whether inlined code gets source locations and value labels of its own, which
+    /// [`Outcome::inlining`] explains. Otherwise it keeps the callee's locations, and loses its labels.
+    pub track_inlining: bool,
     /// The functions that are always or never inlined, by `Function::name`.
     pub inline_hints: FxHashMap<UserFuncName, InlineHint>,
     /// The slots that are pinned in one function, by `Function::name`.
@@ -55,6 +58,7 @@ impl Default for Pipeline {
             inline: false,
             options: Options::default(),
             time_passes: false,
+            track_inlining: false,
             inline_hints: FxHashMap::default(),
             pins: FxHashMap::default(),
             fall_back: true,
@@ -162,8 +166,17 @@ impl Pipeline {
         if let Some(limit) = &mut self.options.slot_limit {
             *limit = limit.saturating_sub(func.sized_stack_slots.len() as u32);
         }
+        let is_inline_only = self.module.inline_only.contains(&func.name);
+        if is_inline_only {
+            // The function's code may still make those copies, which a summary must show.
+            for pass in [Pass::TrimCopies, Pass::SwapInPlace, Pass::ElideCopies] {
+                options.disabled.insert(pass);
+            }
+        }
         Job {
             func,
+            is_inline_only,
+            track_inlining: self.track_inlining,
             options,
             time_passes: self.time_passes,
             outcome,

@@ -5,6 +5,7 @@
 mod dump;
 pub mod errors;
 mod forward;
+mod imports;
 mod one_by_one;
 mod symbols;
 pub mod whole;

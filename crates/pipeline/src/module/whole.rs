@@ -1,12 +1,13 @@
 //! The mode that holds definitions, and compiles them together on all cores.
 
 use super::errors::{FinalizeError, FunctionError};
+use super::imports::{Imports, is_import};
 use super::symbols::{function_name, functions_in, symbol};
 use super::wrapper::{Mode, SroaModule};
 use crate::calls::declared::Declared;
 use crate::calls::declared::DeclaredCallees;
 use crate::calls::library::Library;
-use crate::calls::names::{callee_name, declared_names, direct_callee, full_name};
+use crate::calls::names::{declared_names, full_name, referred_function};
 use crate::driver::compile::{Compilation, unknown_name};
 use crate::driver::function::Outcome;
 use crate::driver::own_options::OwnOptions;
@@ -15,9 +16,9 @@ use crate::version::{alignment, keeps_constants_apart};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, UserFuncName};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, TrapCode};
+use cranelift_codegen::ir::{InstBuilder, TrapCode};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet};
+use cranelift_codegen::{CodegenError, CompiledCode, Context, FxHashSet, verify_function};
 use cranelift_module::{FuncId, Module, ModuleError, ModuleReloc, ModuleResult};
 use cranelift_sroa::calls::insts;
 use rayon::prelude::*;
@@ -58,6 +59,7 @@ pub type WholeModule<M> = SroaModule<M, Whole>;
 pub struct Whole {
     /// In the order of their ids, so that the order of definition cannot show.
     held: BTreeMap<FuncId, Box<Held>>,
+    imports: Imports<Box<Held>>,
     /// What has been compiled and not yet given back.
     done: Vec<Definition>,
     /// Local functions that `finalize_only` was not told to keep.
@@ -78,6 +80,12 @@ struct Held {
     options: OwnOptions,
 }
 
+impl AsRef<Function> for Box<Held> {
+    fn as_ref(&self) -> &Function {
+        &self.func
+    }
+}
+
 impl Drop for Whole {
     fn drop(&mut self) {
         if !self.held.is_empty() && !thread::panicking() {
@@ -87,7 +95,8 @@ impl Drop for Whole {
     }
 }
 
-/// A function that a [`WholeModule`] has compiled or dropped.
+/// A function that a [`WholeModule`] has compiled or dropped. A body for inlining only that was needed
+/// counts as dropped.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Definition {
@@ -187,6 +196,40 @@ impl<M: Module> WholeModule<M> {
         Ok((self.inner, mem::take(&mut self.mode.done)))
     }
 
+    /// Gives the body of the import `id`, to be inlined and summarised but never compiled. It must do
+    /// what the import does, and may name only what this module can link to.
+    ///
+    /// A body that only cold code calls, or none, is not looked at. A definition of `id` replaces it.
+    pub fn define_inline_only(&mut self, id: FuncId, func: Function) -> ModuleResult<()> {
+        let declarations = self.inner.declarations();
+        if !is_import(declarations, id) {
+            return Err(ModuleError::DuplicateDefinition(symbol(declarations, id)));
+        }
+        let isa = self.inner.isa();
+        if isa.flags().enable_verifier() {
+            verify_function(&func, isa).map_err(CodegenError::from)?;
+        }
+        self.check_references(&func)?;
+        let options = OwnOptions::of(&self.pipeline.options);
+        self.mode.imports.add_body(
+            id,
+            Box::new(Held {
+                func,
+                want_disasm: false,
+                options,
+            }),
+        );
+        Ok(())
+    }
+
+    /// The imports that have no body, and that the held functions call outside cold code, directly or
+    /// through the bodies that you have given. Each is named once, so ask until none is left, and give
+    /// [`WholeModule::define_inline_only`] those that you can.
+    pub fn wanted_bodies(&mut self) -> Vec<FuncId> {
+        let Whole { held, imports, .. } = &mut self.mode;
+        imports.wanted(self.inner.declarations(), |id| Some(&held.get(&id)?.func))
+    }
+
     /// Keeps the local function `id` even if no other needs it, for a relocation that you add to the
     /// finished object.
     pub fn keep(&mut self, id: FuncId) {
@@ -212,6 +255,15 @@ impl<M: Module> WholeModule<M> {
         self.inner
     }
 
+    fn check_references(&self, func: &Function) -> ModuleResult<()> {
+        if self.mode.sealed.is_empty() {
+            return Ok(());
+        }
+        let declared = Declared(self.inner.declarations());
+        let ids = declared_names(func).filter_map(|name| declared.func_id(&full_name(func, name)?));
+        Whole::may_refer_to(self, ids)
+    }
+
     fn hand_back(
         &mut self,
         finalize: impl FnOnce(&mut M) -> ModuleResult<()>,
@@ -222,10 +274,14 @@ impl<M: Module> WholeModule<M> {
     }
 
     fn compile_held(&mut self, sequel: Sequel) -> Result<(), FinalizeError> {
-        let mut held = Vec::from_iter(mem::take(&mut self.mode.held));
+        let declarations = self.inner.declarations();
+        let Whole { held, imports, .. } = &mut self.mode;
+        let bodies = imports.take_needed(declarations, |id| Some(&held.get(&id)?.func));
+        (self.pipeline.module.inline_only).extend(bodies.iter().map(|it| function_name(it.0)));
+        held.extend(bodies);
+        let mut held = Vec::from_iter(mem::take(held));
         // A cycle of calls is entered at its first function. By symbol, that is the same one in
         // whatever order the functions were declared.
-        let declarations = self.inner.declarations();
         held.sort_by_key(|(id, _)| &declarations.get_function_decl(*id).name);
         let (mut ids, mut funcs, mut own_names, mut want_disasm) = (vec![], vec![], vec![], vec![]);
         for (id, mut held) in held {
@@ -267,6 +323,7 @@ impl<M: Module> WholeModule<M> {
 
         let mut all = Vec::from_iter(ids.into_iter().zip(own_names).zip(all));
         all.sort_by_cached_key(|&((id, _), _)| id);
+        self.tell_imports(all.iter().map(|it| &it.1.outcome));
         let mut errors = Vec::new();
         self.mode.done.reserve(all.len());
         for ((id, name), Compilation { outcome, result }) in all {
@@ -274,7 +331,9 @@ impl<M: Module> WholeModule<M> {
             let (mut func, code) = match defined.transpose() {
                 Ok(Some((func, code))) => (func, Some(code)),
                 Ok(None) => {
-                    self.mode.dropped.push(id);
+                    if !is_import(self.inner.declarations(), id) {
+                        self.mode.dropped.push(id);
+                    }
                     (Function::new(), None)
                 }
                 Err(error) => {
@@ -313,7 +372,8 @@ impl<M: Module> WholeModule<M> {
             self.pipeline.module.bound.insert(function_name(id));
         }
         // Callers must learn nothing of a function that the linker may replace.
-        let name = match declarations.get_function_decl(id).linkage.is_final() {
+        let is_final = declarations.get_function_decl(id).linkage.is_final();
+        let name = match is_final || is_import(declarations, id) {
             true => function_name(id),
             false => unknown_name(u32::MAX - id.as_u32()),
         };
@@ -333,10 +393,7 @@ impl<M: Module> WholeModule<M> {
                 let declared = Declared(self.inner.declarations());
                 let named = funcs.iter().flat_map(|func| {
                     let all = func.layout.blocks().flat_map(|block| insts(func, block));
-                    let names = all.filter_map(|inst| match func.dfg.insts[inst] {
-                        InstructionData::FuncAddr { func_ref, .. } => callee_name(func, func_ref),
-                        _ => callee_name(func, direct_callee(func, inst)?),
-                    });
+                    let names = all.filter_map(|inst| referred_function(func, inst));
                     names.filter(|name| *name != func.name)
                 });
                 let named = FxHashSet::from_iter(named.filter_map(|name| declared.func_id(&name)));
@@ -428,13 +485,7 @@ impl Mode for Whole {
     ) -> ModuleResult<()> {
         module.refusal(id)?;
         ctx.verify_if(module.inner.isa())?;
-        if !module.mode.sealed.is_empty() {
-            let func = &ctx.func;
-            let declared = Declared(module.inner.declarations());
-            let ids =
-                declared_names(func).filter_map(|name| declared.func_id(&full_name(func, name)?));
-            Self::may_refer_to(module, ids)?;
-        }
+        module.check_references(&ctx.func)?;
         // An earlier function's code must not pass for this one's.
         ctx.take_compiled_code();
         let held = Held {
@@ -443,6 +494,12 @@ impl Mode for Whole {
             options: OwnOptions::of(&module.pipeline.options),
         };
         module.mode.held.insert(id, Box::new(held));
+        module.mode.imports.note_definition(id);
+        module
+            .pipeline
+            .module
+            .inline_only
+            .remove(&function_name(id));
         module.known.defined.insert(id);
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::calls::declared::Declared;
 use crate::calls::declared::DeclaredCallees;
 use crate::calls::library::Library;
 use crate::calls::promises::{Promise, Promised, Promises};
-use crate::driver::function::Outcome;
+use crate::driver::function::{Outcome, rank_imports};
 use crate::driver::pipeline::Pipeline;
 use crate::module_file::ModuleFile;
 use cranelift_codegen::ir::{Function, Signature, UserFuncName};
@@ -304,6 +304,21 @@ impl<M: Module, When> SroaModule<M, When> {
             "{}",
             String::from_iter(lines.map(|line| format!("{}: {line}\n", name())))
         );
+    }
+
+    /// Prints the imports whose bodies may free the most slots, if words have asked for remarks.
+    pub(super) fn tell_imports<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) {
+        const MOST: usize = 10;
+        if !self.settings.print_remarks {
+            return;
+        }
+        let declarations = self.inner.declarations();
+        for (name, slots) in rank_imports(outcomes).into_iter().take(MOST) {
+            if let Some(id) = Declared(declarations).func_id(name) {
+                let name = symbol(declarations, id);
+                eprintln!("{name}: import: slots that its body may free: {slots}");
+            }
+        }
     }
 
     /// The error that the wrapped module would give for any definition of `id`.

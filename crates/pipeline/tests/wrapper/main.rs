@@ -9,4 +9,5 @@ mod inline;
 mod one_by_one;
 mod promises;
 mod support;
+mod units;
 mod whole;

@@ -14,6 +14,7 @@ use crate::callees::{PointerUse, Summary};
 use crate::effects::Effects;
 use crate::ir::constant::evaluate;
 use crate::ir::edges::names_blocks;
+use crate::ir::libc::is_of_unwinder;
 use crate::ir::memory::all_flags;
 use crate::ir::range::widen;
 use crate::ir::target::Target;
@@ -46,6 +47,10 @@ pub struct Profile {
     pub blocks: Vec<Block>,
     /// The slots whose addresses its caller may get. A frontend may read those just after the call.
     pub outliving: EntitySet<StackSlot>,
+    /// Its calls through which an exception may pass.
+    pub unwinding_calls: EntitySet<Inst>,
+    /// It hands exceptions on to the system's unwinder, whose tables have one landing pad for a call.
+    pub resumes_unwinding: bool,
     /// It would not do the same inside a caller. For one, an access out of bounds may count on the
     /// layout of its frame.
     pub stays_a_call: bool,
@@ -118,6 +123,22 @@ impl Profile {
             effects,
             ..profile
         }
+    }
+
+    /// Makes the summary hold of another compilation of the same function, which may still have the
+    /// accesses that our passes have removed or narrowed.
+    pub fn allow_for_other_code(&mut self) {
+        for param in &mut self.summary.params {
+            if let PointerUse::Borrowed { reads, writes } = param {
+                *reads = PointerUse::ANY;
+                if !writes.is_empty() {
+                    *writes = PointerUse::ANY;
+                }
+            }
+        }
+        let unknown = Effects::default();
+        (self.effects.trusts_alignment, self.effects.widest_access) =
+            (unknown.trusts_alignment, unknown.widest_access);
     }
 
     pub(crate) fn of(
@@ -196,7 +217,19 @@ impl Profile {
         }
         .sum(&summary);
         effects.fails = effects.fails || endless_loops(func, graph, dominators).next().is_some();
+        let (mut unwinding_calls, mut resumes_unwinding) = (EntitySet::new(), false);
+        for &(_, call) in &uses.calls.unknown {
+            if let Some(CallTarget::Named(callee)) = CallTarget::of(func, call, |_| None) {
+                if !setting.callees.effects(func, callee).fails {
+                    continue;
+                }
+                resumes_unwinding |= is_of_unwinder(func, callee, setting.callees);
+            }
+            unwinding_calls.insert(call);
+        }
         Profile {
+            unwinding_calls,
+            resumes_unwinding,
             effects,
             summary,
             promotable_accesses: accesses

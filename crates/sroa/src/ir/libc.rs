@@ -108,6 +108,19 @@ pub fn imported_name<'a>(
     (!known.defined && !data.colocated && !data.patchable).then_some(name)
 }
 
+/// Whether `callee` is `_Unwind_Resume` or its kin.
+pub fn is_of_unwinder(func: &Function, callee: FuncRef, callees: &dyn Callees) -> bool {
+    let name = match (
+        callees.describe(func, callee).name,
+        &func.dfg.ext_funcs[callee].name,
+    ) {
+        (Some(name), _) => name.as_bytes(),
+        (None, ExternalName::TestCase(name)) => name.raw(),
+        _ => return false,
+    };
+    name.starts_with(b"_Unwind_") || name == b"__cxa_end_cleanup"
+}
+
 /// Whether `name` is the symbol of `setjmp` or one of its kin.
 pub fn returns_twice(mut name: &[u8]) -> bool {
     while let [b'_', rest @ ..] = name {

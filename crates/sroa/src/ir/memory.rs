@@ -55,9 +55,10 @@ pub fn all_flags(dfg: &DataFlowGraph) -> impl Iterator<Item = MemFlagsData> {
         .map(|flags| dfg.mem_flags[flags])
 }
 
-/// The offsets and types of the loads and stores that move `len` bytes on a target with lanes.
-pub fn moves(len: u32) -> impl Iterator<Item = (u32, Type)> {
-    let at = move |offset: u32| match len - offset {
+/// The offsets and types of the loads and stores that move `len` bytes on a target with lanes,
+/// at most `widest` at a time.
+pub fn moves(len: u32, widest: u32) -> impl Iterator<Item = (u32, Type)> {
+    let at = move |offset: u32| match (len - offset).min(widest) {
         0 => None,
         16.. => Some((offset, types::I8X16)),
         rest => Some((offset, int_type(1 << rest.ilog2()))),

@@ -2,7 +2,8 @@
 
 use super::plan::parts::{Home, Plan};
 use crate::analysis::uses::access::{Cause, Kind};
-use crate::analysis::uses::table::Uses;
+use crate::analysis::uses::callee::CallTarget;
+use crate::analysis::uses::table::{Setting, Uses};
 use crate::ir::range::overlap;
 use crate::report::{Fate, Partition, Reason, Remark, Slice, SliceKind, SlotReport};
 use alloc::vec::Vec;
@@ -37,6 +38,7 @@ impl Remarks {
             accesses_left: 0,
             slices: Vec::new(),
             partitions: Vec::new(),
+            imports: Vec::new(),
             shares: None,
         }));
     }
@@ -104,6 +106,35 @@ impl Remarks {
             {
                 self.listed.insert(inst);
             }
+        }
+    }
+
+    /// Lists the imports that keep each slot in memory.
+    pub fn note_imports(
+        &self,
+        func: &Function,
+        uses: &Uses,
+        setting: Setting,
+        reports: &mut [SlotReport],
+    ) {
+        reports.iter_mut().for_each(|report| report.imports.clear());
+        let mut is_lost = EntitySet::new();
+        for access in uses.accesses.iter().filter(|it| it.kind == Kind::Escape) {
+            let slot = access.slot.unwrap();
+            match CallTarget::of(func, access.inst, |_| None) {
+                _ if func.is_effectively_cold(func.layout.pp_block(access.inst.into())) => {}
+                Some(CallTarget::Named(callee))
+                    if !setting.callees.describe(func, callee).defined =>
+                {
+                    reports[slot.index()].imports.push(callee)
+                }
+                _ => _ = is_lost.insert(slot),
+            }
+        }
+        for report in reports {
+            report.imports.retain(|_| !is_lost.contains(report.slot));
+            report.imports.sort_unstable();
+            report.imports.dedup();
         }
     }
 

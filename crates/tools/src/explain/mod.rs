@@ -170,6 +170,14 @@ fn summary(facts: &Facts) -> String {
             &format!("{dropped} of {all} functions are no longer reached, and are dropped.\n");
     }
     totals += &copies::summary(facts);
+    if !facts.imports.is_empty() {
+        let best = facts.imports.iter().take(COSTLIEST);
+        let best = Vec::from_iter(best.map(|it| format!("{} ({})", it.name, it.slots)));
+        totals += &format!(
+            "The bodies of these imports may free slots: {}.\n",
+            best.join(", ")
+        );
+    }
     if facts.reasons.is_empty() {
         return totals;
     }

@@ -10,13 +10,15 @@
 
 use super::body::{Body, STRUCT_ALIGN_SHIFT};
 use super::copy::{Copier, Maps};
+use super::handlers::reached_past;
+use super::origins::Tracker;
 use cranelift_codegen::FxHashSet;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::*;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_sroa::calls::Epochs;
+use cranelift_sroa::calls::{Epochs, add_labels, labels_of};
 use cranelift_sroa::calls::{copies_struct_arguments, insts, number_constants_densely};
 use cranelift_sroa::end_life;
 use smallvec::SmallVec;
@@ -32,6 +34,7 @@ pub fn apply(
     epochs: &mut Epochs,
     isa: &dyn TargetIsa,
     maps: &mut Maps,
+    mut tracker: Option<&mut Tracker>,
     mut calls: Vec<(Inst, &Body)>,
 ) {
     // A function holds 65,535 kinds of memory flags, and the passes refuse one that has a quarter
@@ -77,6 +80,7 @@ pub fn apply(
                 copier: Copier::new(&body.func, func, maps),
                 first_epoch: epochs.reserve(&body.epochs),
                 epochs,
+                tracker: tracker.as_deref_mut(),
                 isa,
                 body,
                 call: inst,
@@ -93,6 +97,7 @@ struct Splice<'a> {
     copier: Copier<'a>,
     epochs: &'a mut Epochs,
     first_epoch: u32,
+    tracker: Option<&'a mut Tracker>,
     isa: &'a dyn TargetIsa,
     body: &'a Body,
     /// It is no longer in the layout.
@@ -110,6 +115,9 @@ impl Splice<'_> {
         let first_slot = self.copier.func.sized_stack_slots.len();
         let is_tail_call = self.copier.func.dfg.insts[self.call].opcode().is_return();
 
+        if let Some(tracker) = &mut self.tracker {
+            tracker.begin(&source.name, self.srcloc);
+        }
         self.pass_arguments();
         self.copier.maps.blocks.insert(body.blocks[0], self.block);
         let mut last = self.block;
@@ -151,6 +159,7 @@ impl Splice<'_> {
                 self.locate(leave, source.srcloc(inst));
             }
         }
+        self.copy_labels();
         if let Some((block, results)) = sequel {
             self.block = block;
             self.go_on(&results, first_slot);
@@ -242,9 +251,13 @@ impl Splice<'_> {
         }
         let (dfg, old) = (&mut self.copier.func.dfg, source.dfg.inst_results(inst));
         if data.opcode().is_call()
-            && let Some(table) = dfg.insts[self.call].exception_table()
+            && self.body.unwinding_calls.contains(inst)
+            && let Some(outer) = dfg.insts[self.call].exception_table()
         {
-            self.catch(copy, table, old);
+            match data.exception_table() {
+                Some(inner) => add_handlers(dfg, inner, outer),
+                None => self.catch(copy, outer, old),
+            }
         } else if !old.is_empty() {
             dfg.make_inst_results(copy, source.dfg.ctrl_typevar(inst));
             for (&old, &new) in old.iter().zip(dfg.inst_results(copy)) {
@@ -257,12 +270,34 @@ impl Splice<'_> {
     #[inline]
     fn locate(&mut self, inst: Inst, own: SourceLoc) {
         let func = &mut *self.copier.func;
+        if let Some(tracker) = &mut self.tracker {
+            return func.set_srcloc(inst, tracker.srcloc(&self.body.inlining, own));
+        }
         // Cranelift counts from a function's first location, and takes the one before for none.
         for srcloc in [self.srcloc, own] {
             if !srcloc.is_default()
                 && srcloc.bits().wrapping_add(1) != func.params.base_srcloc().bits()
             {
                 func.set_srcloc(inst, srcloc);
+            }
+        }
+    }
+
+    /// Without a tracker they are dropped, since the caller may mean something else by them.
+    fn copy_labels(&mut self) {
+        let source = self.copier.source;
+        let (Some(tracker), Some(all)) = (&mut self.tracker, &source.dfg.values_labels) else {
+            return;
+        };
+        for &value in all.keys() {
+            if let Some(copy) = self.copier.maps.values.get(value) {
+                let starts = labels_of(source, value)
+                    .into_iter()
+                    .map(|start| ValueLabelStart {
+                        from: RelSourceLoc::default(),
+                        label: tracker.label(&self.body.inlining, start.label),
+                    });
+                add_labels(self.copier.func, copy, starts.collect());
             }
         }
     }
@@ -344,4 +379,16 @@ impl Splice<'_> {
 
 fn block_args(values: &[Value]) -> SmallVec<[BlockArg; 8]> {
     values.iter().copied().map(BlockArg::Value).collect()
+}
+
+/// Gives the table of a copied `try_call` the handlers of the call that it is in.
+fn add_handlers(dfg: &mut DataFlowGraph, inner: ExceptionTable, outer: ExceptionTable) {
+    let outer = dfg.exception_tables[outer].deep_clone(&mut dfg.value_lists);
+    let table = &mut dfg.exception_tables[inner];
+    let more = reached_past(table, &outer).expect("the policy has asked");
+    *table = ExceptionTableData::new(
+        table.signature(),
+        *table.normal_return(),
+        table.items().chain(more),
+    );
 }

@@ -1,10 +1,11 @@
 //! A function that is fit to be inlined, and what the policy asks of it.
 
+use super::handlers::reached_past;
+use super::origins::Inlining;
 use super::size::Size;
-use cranelift_sroa::calls::Frames;
-
 use crate::calls::names::declared_names;
 use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::ExceptionTableData;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentPurpose, Block, ExternalName, Function, GlobalValueData, Inst,
@@ -12,6 +13,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::calls::Epochs;
+use cranelift_sroa::calls::Frames;
 use cranelift_sroa::calls::Profile;
 use cranelift_sroa::calls::{copies_struct_arguments, has_stack_limit, insts};
 use cranelift_sroa::{InlineHint, Options};
@@ -26,6 +28,7 @@ const NEVER_SPILLS: u32 = 24;
 pub struct Body {
     pub func: Function,
     pub epochs: Epochs,
+    pub inlining: Inlining,
     /// Those that can be reached, in reverse postorder.
     pub blocks: Vec<Block>,
     /// See [`Profile::outliving`].
@@ -43,9 +46,12 @@ pub struct Body {
     pub has_tail_call: bool,
     /// It has a call that is no tail call.
     pub has_returning_call: bool,
-    pub has_try_call: bool,
-    /// Its calls can all be turned into `try_call`s with the caller's handlers.
-    pub fits_try_call: bool,
+    pub try_calls: Vec<Inst>,
+    /// See [`Profile::unwinding_calls`] and [`Profile::resumes_unwinding`].
+    pub unwinding_calls: EntitySet<Inst>,
+    resumes_unwinding: bool,
+    /// Those calls can all be turned into `try_call`s.
+    fits_try_call: bool,
     /// Some access of it has an alias region.
     pub has_regions: bool,
     pub is_always_inlined: bool,
@@ -100,14 +106,15 @@ impl Body {
             .iter()
             .copied()
             .filter(|&inst| opcode(inst).is_call());
+        let unwinding_calls = std::mem::take(&mut profile.unwinding_calls);
         let fits_try_call = |call: Inst| {
             let is_patchable = matches!(dfg.insts[call], InstructionData::Call { func_ref, .. } if dfg.ext_funcs[func_ref].patchable);
             let call_conv = dfg
                 .call_signature(call)
                 .map(|it| dfg.signatures[it].call_conv);
-            !opcode(call).is_terminator()
-                && !is_patchable
-                && call_conv == Some(source.signature.call_conv)
+            !opcode(call).is_return()
+                && (!unwinding_calls.contains(call)
+                    || !is_patchable && call_conv == Some(source.signature.call_conv))
         };
         let mut exits = size
             .unusual
@@ -125,6 +132,7 @@ impl Body {
         Some(Self {
             func: Function::new(),
             epochs: Epochs::default(),
+            inlining: Inlining::default(),
             has_regions,
             warm_blocks: blocks.iter().filter(|&&block| is_warm(block)).count() as u32,
             warm_calls: calls
@@ -139,13 +147,34 @@ impl Body {
             only_exit: only_exit.and_then(|&inst| source.layout.inst_block(inst)),
             has_tail_call: calls.clone().any(|call| opcode(call).is_return()),
             has_returning_call: calls.clone().any(|call| !opcode(call).is_return()),
-            has_try_call: calls.clone().any(|call| opcode(call).is_branch()),
+            try_calls: calls
+                .clone()
+                .filter(|&call| opcode(call).is_branch())
+                .collect(),
+            resumes_unwinding: profile.resumes_unwinding,
             fits_try_call: struct_bytes.count() == 0 && calls.all(fits_try_call),
+            unwinding_calls,
             is_always_inlined: options.inline_hint == InlineHint::Always,
 
             spill_bytes: OnceLock::new(),
             may_trap: OnceLock::new(),
         })
+    }
+
+    /// Whether its calls can take on the handlers of `outer`.
+    pub fn fits_under(&self, outer: &ExceptionTableData) -> bool {
+        let dfg = &self.func.dfg;
+        let calls = self
+            .try_calls
+            .iter()
+            .filter(|&&it| self.unwinding_calls.contains(it));
+        let mut tables = calls.filter_map(|&call| dfg.insts[call].exception_table());
+        self.fits_try_call
+            && tables.all(|table| {
+                let inner = &dfg.exception_tables[table];
+                let takes_more = !self.resumes_unwinding || inner.items().next().is_none();
+                reached_past(inner, outer).is_some_and(|more| takes_more || more.is_empty())
+            })
     }
 
     /// Whether it has a trap, other than one after a call that does not come back.

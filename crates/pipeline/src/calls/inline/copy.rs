@@ -39,7 +39,7 @@ impl<E: EntityRef + ReservedValue> Renaming<E> {
     }
 
     #[inline]
-    fn get(&self, old: E) -> Option<E> {
+    pub fn get(&self, old: E) -> Option<E> {
         let (generation, copy) = self.copies[old];
         copy.expand().filter(|_| generation == self.generation)
     }

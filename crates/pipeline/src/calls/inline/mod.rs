@@ -6,5 +6,7 @@ pub mod apply;
 pub mod body;
 pub mod copy;
 pub mod decision;
+mod handlers;
+pub mod origins;
 pub mod policy;
 pub mod size;

@@ -5,7 +5,7 @@ use super::decision::{CallDecision, CallReport};
 use super::size::{call_weight, discounted, size, weight};
 use crate::calls::library::{Entry, WithLibrary};
 use crate::calls::names::{callee_name, direct_callee};
-use cranelift_codegen::ir::{Function, Inst, Opcode, UserFuncName};
+use cranelift_codegen::ir::{Function, Inst, UserFuncName};
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::Options;
 use cranelift_sroa::calls::{
@@ -99,10 +99,13 @@ fn fitting_body<'a>(
     options: &Options,
 ) -> Result<&'a Body, CallDecision> {
     let body = entry.body.as_deref().map_err(|&reason| reason)?;
-    let fits = match func.dfg.insts[call].opcode() {
-        Opcode::ReturnCall => true,
-        Opcode::TryCall => body.fits_try_call && (options.traps_never_unwind || !body.may_trap()),
-        _ => !body.has_tail_call,
+    let data = &func.dfg.insts[call];
+    let fits = match data.exception_table() {
+        Some(table) => {
+            body.fits_under(&func.dfg.exception_tables[table])
+                && (options.traps_never_unwind || !body.may_trap())
+        }
+        None => data.opcode().is_return() || !body.has_tail_call,
     };
     let is_plain = !func.debug_tags.has(call) && func.dfg.user_stack_map_entries(call).is_none();
     let may_round = options.changes_float_environment && float_operation(&body.func).is_some();
@@ -290,7 +293,8 @@ impl Caller {
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
             let frame_growth = body.frame_bytes + body.outgoing_bytes.saturating_sub(outgoing);
             // The spills of several callees share their space.
-            let saves = u64::from(body.has_try_call && !has_try_call) * frames.saved_registers();
+            let saves =
+                u64::from(!body.try_calls.is_empty() && !has_try_call) * frames.saved_registers();
             let spills = self.spills.max(body.spills(frames) + saves);
             if sites.returns_twice {
                 call.report.decision = CallDecision::ReturnsTwice;

@@ -245,7 +245,7 @@ fn divert_overlap(pos: &mut FuncCursor, [a, b]: [Value; 2], len: u32) -> Inst {
 }
 
 fn exchange(pos: &mut FuncCursor, [a, b]: [Value; 2], start: u32, len: u32) {
-    for (offset, ty) in moves(len) {
+    for (offset, ty) in moves(len, 16) {
         let offset = (start + offset) as i32;
         let [x, y] = [a, b].map(|side| pos.ins().load(ty, plain_flags(), side, offset));
         pos.ins().store(plain_flags(), y, a, offset);

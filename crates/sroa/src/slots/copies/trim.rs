@@ -13,6 +13,7 @@
 //! range write are all alike. They flow along the copies between slots, once in each direction.
 //! A slot on a cycle of copies has none.
 
+use super::overwritten::remove_overwritten_fills;
 use super::scope::may_move_long_runs;
 use crate::analysis::cache::Changed;
 use crate::analysis::uses::access::{Access, Kind};
@@ -69,10 +70,13 @@ pub struct Trimmer {
 
 impl Trimmer {
     pub fn run(&mut self, cx: &mut Context) -> Changed {
-        let (func, options) = (&mut *cx.func, cx.setting.options);
-        if !may_move_long_runs(func, options) {
+        if !may_move_long_runs(cx.func, cx.setting.options) {
             return Changed::Nothing;
         }
+        if remove_overwritten_fills(cx) != Changed::Nothing {
+            return Changed::Instructions;
+        }
+        let (func, options) = (&mut *cx.func, cx.setting.options);
         let input = cx.cache.scan(func, cx.setting);
         let uses = input.uses;
         let is_lead = |access: &Access| {
