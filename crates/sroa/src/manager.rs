@@ -9,6 +9,7 @@ use crate::report::{Reason, Remark};
 use crate::simplify::blocks::merge_blocks;
 use crate::simplify::coldness::settle_coldness;
 use crate::simplify::constants::read_constants;
+use crate::simplify::dead_loops::remove_dead_loops;
 use crate::simplify::fold::Folder;
 use crate::simplify::tables::expand_small_tables;
 use crate::simplify::thread::Threader;
@@ -123,6 +124,7 @@ impl Manager<'_> {
             // It works on a whole module, and is the pipeline's to run.
             Pass::DropUnreachable => Changed::Nothing,
             Pass::SettleColdness => settle_coldness(cx),
+            Pass::DeadLoops => remove_dead_loops(cx),
             Pass::Unroll => passes.unroller.run(
                 cx,
                 self.progress.is_across_calls,

@@ -24,6 +24,7 @@ named_enum! {
         Fold = "fold": "folds constants, repeated values and loads, and branches whose way is known, after inlining or unrolling",
         MergeBlocks = "merge-blocks": "appends a block to the only one that jumps to it",
         Inline = "inline": "replaces calls with the bodies of their callees (across calls)",
+        DeadLoops = "dead-loops": "removes a loop that does nothing but count (across calls)",
         Unroll = "unroll": "replaces a small counted loop with a copy of its body for each trip",
         Thread = "thread": "sends an edge that brings a constant straight to where that leads (across calls)",
         TrimCopies = "trim-copies": "makes a long copy move only the bytes that are written and read",

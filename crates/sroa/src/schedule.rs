@@ -48,6 +48,10 @@ pub fn across_calls(m: &mut Manager) {
         // Constants and enum tags travel through slots, so these come first.
         replace_aggregates(m);
         simplify(m);
+        if m.run(DeadLoops) {
+            m.run(Sweep);
+            m.run(MergeBlocks);
+        }
         unroll(m);
         // It needs folded tags, and passes the values of the blocks that it copies through new slots.
         if m.run(Thread) {

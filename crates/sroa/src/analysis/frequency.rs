@@ -3,7 +3,7 @@
 use super::dominators::Dominators;
 use super::graph::{Graph, Node};
 use alloc::vec::Vec;
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::packed_option::PackedOption;
 
@@ -124,6 +124,22 @@ impl Frequencies {
         let outer = |&node: &Node| self.estimates[node].header.expand();
         let is_header = graph.is_header(node);
         core::iter::successors(Some(node), outer).skip(usize::from(!is_header))
+    }
+
+    /// The blocks of each loop that holds no other, in order, so that its header comes first.
+    pub fn innermost_loops(&self, graph: &Graph) -> Vec<Vec<Node>> {
+        let (mut members, mut outer) = (Vec::new(), EntitySet::new());
+        for node in graph.nodes() {
+            let mut loops = self.loops_around(graph, node);
+            members.extend(loops.next().map(|header| (header, node)));
+            outer.extend(loops.next());
+        }
+        members.retain(|&(header, _)| !outer.contains(header));
+        members.sort_unstable();
+        let loops = members.chunk_by(|a, b| a.0 == b.0);
+        loops
+            .map(|members| members.iter().map(|member| member.1).collect())
+            .collect()
     }
 
     /// As [`Frequencies::of`], but one of many cases of a table counts as that rare.

@@ -14,7 +14,7 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Function, InstructionData, Value, ValueDef};
 
 /// How many dominators of a back edge are searched for its test.
-const MAX_GUARDS: usize = 8;
+const MAX_TESTS: usize = 8;
 
 /// A value, or zero for `None`, plus a constant.
 type Sum = (Option<Value>, i64);
@@ -40,14 +40,12 @@ pub fn endless_loops(
         };
         let inside = successors(Some(back.node), |&node| Some(dominators.parent(node)))
             .take_while(|&node| node > head)
-            .take(MAX_GUARDS);
-        let workarounds = inside.filter_map(|node| match graph.predecessors(node) {
+            .take(MAX_TESTS);
+        let tests = inside.filter_map(|node| match graph.predecessors(node) {
             &[edge] => Some(edge),
             _ => None,
         });
-        !workarounds
-            .chain([back])
-            .any(|workaround| cycle.ends_at(workaround))
+        !tests.chain([back]).any(|test| cycle.ends_at(test))
     })
 }
 
@@ -60,11 +58,10 @@ struct Loop<'a> {
 }
 
 impl Loop<'_> {
-    /// Whether some trip cannot take `guard`, an edge that each trip must take.
-    fn ends_at(&self, workaround: Edge) -> bool {
+    /// Whether some trip cannot take `test`, an edge that each trip must take.
+    fn ends_at(&self, test: Edge) -> bool {
         let dfg = &self.func.dfg;
-        let InstructionData::Brif { arg, .. } = dfg.insts[self.graph.terminator(workaround.node)]
-        else {
+        let InstructionData::Brif { arg, .. } = dfg.insts[self.graph.terminator(test.node)] else {
             return false;
         };
         let (cond, x, y) = match dfg.value_def(arg).inst().map(|inst| dfg.insts[inst]) {
@@ -73,7 +70,7 @@ impl Loop<'_> {
             }
             _ => (IntCC::NotEqual, self.sum(arg), (None, 0)),
         };
-        let cond = match workaround.position {
+        let cond = match test.position {
             0 => cond,
             _ => cond.complement(),
         };

@@ -1,5 +1,6 @@
 //! Cheaper branches on the tags of enums, once those are in registers.
 
+use super::carries::pass_carry;
 use crate::ir::constant::{fold_inst, literal, taken_edge, upper_bound};
 use crate::ir::edges::destinations;
 use crate::ir::edit::before;
@@ -48,7 +49,7 @@ pub fn simplify_branch(func: &mut Function, branch: Inst) {
         None if func.dfg.insts[branch].opcode() == Opcode::BrTable => {
             expand_small_table(func, branch, arg)
         }
-        None => {}
+        None => _ = pass_carry(func, branch),
     }
 }
 

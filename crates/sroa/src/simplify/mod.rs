@@ -2,11 +2,12 @@
 
 pub mod blocks;
 pub mod branches;
+mod carries;
 pub mod coldness;
 pub mod constants;
+pub mod dead_loops;
 mod duplicate;
 pub mod fold;
-
 pub mod tables;
 pub mod thread;
 pub mod unroll;

@@ -15,7 +15,7 @@
 //! at a limit on trips and on size, and a function may grow only so much.
 
 use super::duplicate::{Duplicator, block_like, may_duplicate};
-use crate::analysis::cache::{Cache, Changed, Flow};
+use crate::analysis::cache::{Cache, Changed};
 use crate::analysis::graph::{Edge, Graph, Node};
 use crate::analysis::uses::access::SlotUse;
 use crate::analysis::uses::table::Setting;
@@ -102,7 +102,13 @@ impl Unroller {
         let mut chosen = Vec::new();
         self.numbers.clear();
         self.in_loop.clear();
-        for body in innermost_loops(flow) {
+        let is_warm = |body: &Vec<Node>| !flow.frequencies.is_cold(body[0]);
+        for body in flow
+            .frequencies
+            .innermost_loops(flow.graph)
+            .into_iter()
+            .filter(is_warm)
+        {
             self.in_loop.extend(body.iter().copied());
             let counted = self.count(func, target, flow.graph, &body);
             for &node in &body {
@@ -377,25 +383,4 @@ fn has_indexed_slot(func: &Function, cache: &mut Cache, setting: Setting) -> boo
             .slots
             .values()
             .any(is_held_back)
-}
-
-/// The blocks of each warm loop that holds no other, in order, so that its header comes first.
-fn innermost_loops(
-    Flow {
-        graph, frequencies, ..
-    }: Flow,
-) -> Vec<Vec<Node>> {
-    let mut members = Vec::new();
-    let mut outer = EntitySet::new();
-    for node in graph.nodes() {
-        let mut loops = frequencies.loops_around(graph, node);
-        members.extend(loops.next().map(|header| (header, node)));
-        outer.extend(loops.next());
-    }
-    members.retain(|&(header, _)| !outer.contains(header) && !frequencies.is_cold(header));
-    members.sort_unstable();
-    let loops = members.chunk_by(|a, b| a.0 == b.0);
-    loops
-        .map(|members| members.iter().map(|member| member.1).collect())
-        .collect()
 }

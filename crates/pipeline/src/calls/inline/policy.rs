@@ -25,7 +25,7 @@ const ACCESS_BONUS: u32 = 3;
 /// What each block after the first, and each call, adds to the cost of a callee that stays where it is
 /// and frees no slot. They take most of Cranelift's time, and make the saved call matter less.
 const BLOCK_SURCHARGE: u32 = 2;
-const CALL_SURCHARGE: u32 = 8;
+const CALL_SURCHARGE: u32 = 5;
 /// No larger function takes in another just for being its only caller.
 const LARGEST_MERGER: u32 = 3000;
 /// What a caller may grow by, beside doubling.

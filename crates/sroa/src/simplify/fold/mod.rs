@@ -24,6 +24,7 @@ mod identities;
 mod memory;
 mod values;
 mod vectors;
+mod wide;
 
 use super::branches::{make_jump, simplify_branch};
 use crate::analysis::cache::Changed;
@@ -46,13 +47,14 @@ use bounds::{Bounds, Mark, union};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
-    BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
+    BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value, types,
 };
 use identities::{call_directly, halves, same_value, wide_equality};
 use memory::Memory;
 use smallvec::SmallVec;
 use values::{Key, Values};
 use vectors::use_whole_vector;
+use wide::split_shift;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Exit {
@@ -389,7 +391,11 @@ impl Folder {
         {
             self.note_change();
         }
-        let (data, ty) = (func.dfg.insts[inst], func.dfg.value_type(result));
+        let ty = func.dfg.value_type(result);
+        if ty == types::I128 && at.target.has_lanes && split_shift(func, inst) {
+            self.note_change();
+        }
+        let data = func.dfg.insts[inst];
         if let InstructionData::Ternary {
             opcode: Opcode::Select,
             args,
