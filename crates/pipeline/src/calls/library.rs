@@ -243,6 +243,21 @@ impl<'a> WithLibrary<'a> {
             .get_or_insert_with(|| self.library.resolve(func, callee, self.facts))
     }
 
+    /// Adds the accesses of the callees to which `func` passes its parameters on. Once `func` is inlined,
+    /// those calls get a slot and are likely to be inlined too.
+    pub fn count_accesses_of_callees(&self, func: &Function, profile: &mut Profile) {
+        for (param, call, operand) in std::mem::take(&mut profile.passed_on) {
+            if let Some(Some(Ok(entry))) =
+                direct_callee(func, call).map(|it| self.resolve(func, it))
+                && entry.body.is_ok()
+            {
+                let own = &mut profile.promotable_accesses[param];
+                *own =
+                    (*own + entry.profile.promotable_accesses[operand]).min(LARGEST_BODY.max(*own));
+            }
+        }
+    }
+
     /// Whether `func` makes a call that we cannot follow to its end, and so may recur.
     ///
     /// In a function that returns, a call before a trap reports a failure, unless it is of a pointer or

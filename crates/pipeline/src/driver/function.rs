@@ -265,6 +265,9 @@ impl Inliner for FromLibrary<'_, '_> {
     }
 
     fn remember(&mut self, func: &Function, epochs: &Epochs, mut profile: Profile) {
+        if self.may_be_dropped {
+            self.callees.count_accesses_of_callees(func, &mut profile);
+        }
         if self.is_inline_only {
             profile.allow_for_other_code();
         }

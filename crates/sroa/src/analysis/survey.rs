@@ -43,6 +43,8 @@ pub struct Profile {
     /// For each parameter, the accesses that vanish if it points into a slot that is promoted.
     /// A use that defeats promotion cancels them.
     pub promotable_accesses: Vec<u32>,
+    /// Each parameter that may be promoted and that warm code passes on, with the call and its operand.
+    pub passed_on: Vec<(usize, Inst, usize)>,
     /// Its reachable blocks, in reverse postorder.
     pub blocks: Vec<Block>,
     /// The slots whose addresses its caller may get. A frontend may read those just after the call.
@@ -217,6 +219,22 @@ impl Profile {
         }
         .sum(&summary);
         effects.fails = effects.fails || endless_loops(func, graph, dominators).next().is_some();
+        let mut passed_on = Vec::new();
+        for &(_, call) in uses
+            .calls
+            .unknown
+            .iter()
+            .filter(|it| !frequencies.is_cold(it.0))
+        {
+            for (operand, &arg) in func.dfg.inst_args(call).iter().enumerate() {
+                if let Fact::Exact(slot, _) = uses.fact(func, arg)
+                    && let Some(param) = slot.index().checked_sub(first)
+                    && accesses[param].is_some()
+                {
+                    passed_on.push((param, call, operand));
+                }
+            }
+        }
         let (mut unwinding_calls, mut resumes_unwinding) = (EntitySet::new(), false);
         for &(_, call) in &uses.calls.unknown {
             if let Some(CallTarget::Named(callee)) = CallTarget::of(func, call, |_| None) {
@@ -228,6 +246,7 @@ impl Profile {
             unwinding_calls.insert(call);
         }
         Profile {
+            passed_on,
             unwinding_calls,
             resumes_unwinding,
             effects,

@@ -30,6 +30,8 @@ const CALL_SURCHARGE: u32 = 5;
 const LARGEST_MERGER: u32 = 3000;
 /// What a caller may grow by, beside doubling.
 const CODE_ALLOWANCE: u32 = 1500;
+/// How many times as much of that a call may take whose callee mostly works on a slot.
+const PROMOTION_DISCOUNT: u32 = 4;
 /// What a caller's frame may grow by, beside a quarter.
 const FRAME_ALLOWANCE: u64 = 1024;
 /// The same for one that may recur, and would pay at every level.
@@ -83,6 +85,7 @@ struct Candidate<'a> {
     report: CallReport,
     body: Option<&'a Body>,
     frequency: f32,
+    promoted: u32,
 }
 
 impl Candidate<'_> {
@@ -191,6 +194,7 @@ fn assess<'a>(
         report,
         body: body.ok(),
         frequency: site.frequency,
+        promoted,
     })
 }
 
@@ -287,7 +291,12 @@ impl Caller {
         for call in best_first {
             let Some(body) = call.body else { continue };
             // Each takes something, or calls that only break even could multiply without end.
-            let growth = call.growth().max(call.report.cost / 4).max(body.bulk / 32);
+            let mut growth = call.growth().max(call.report.cost / 4);
+            // The slot is freed only if all such calls are inlined.
+            if 2 * call.promoted >= call.report.cost {
+                growth = growth.div_ceil(PROMOTION_DISCOUNT);
+            }
+            growth = growth.max(body.bulk / 32);
             // A tail call frees the frame before the callee's own calls, which may recurse.
             let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
