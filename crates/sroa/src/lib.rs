@@ -86,6 +86,7 @@ pub mod calls {
     pub use crate::analysis::survey::{Argument, CallSite, CallSites, Profile};
     pub use crate::inliner::Inliner;
     pub use crate::ir::constant::{Constant, fold_inst, taken_edge};
+    pub use crate::ir::edges::destinations;
     pub use crate::ir::labels::{add_labels, labels_of, own_labels};
     pub use crate::ir::leaves::Leaf;
     pub use crate::ir::libc::{

@@ -10,7 +10,7 @@ use cranelift_codegen::FxHashMap;
 use cranelift_codegen::ir::{Function, StackSlot, UserFuncName};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_sroa::settings::Settings;
-use cranelift_sroa::{Callees, InlineHint, Options, Pass};
+use cranelift_sroa::{Callees, InlineHint, Options};
 
 /// How many instructions of earlier definitions are remembered. The oldest are forgotten.
 pub(super) const LIBRARY_CAPACITY: usize = 1 << 19;
@@ -167,12 +167,6 @@ impl Pipeline {
             *limit = limit.saturating_sub(func.sized_stack_slots.len() as u32);
         }
         let is_inline_only = self.module.inline_only.contains(&func.name);
-        if is_inline_only {
-            // The function's code may still make those copies, which a summary must show.
-            for pass in [Pass::TrimCopies, Pass::SwapInPlace, Pass::ElideCopies] {
-                options.disabled.insert(pass);
-            }
-        }
         Job {
             func,
             is_inline_only,

@@ -128,19 +128,17 @@ impl Profile {
     }
 
     /// Makes the summary hold of another compilation of the same function, which may still have the
-    /// accesses that our passes have removed or narrowed.
+    /// accesses that our passes have removed or narrowed. All that is left is which pointers it does not keep.
     pub fn allow_for_other_code(&mut self) {
         for param in &mut self.summary.params {
             if let PointerUse::Borrowed { reads, writes } = param {
-                *reads = PointerUse::ANY;
-                if !writes.is_empty() {
-                    *writes = PointerUse::ANY;
-                }
+                (*reads, *writes) = (PointerUse::ANY, PointerUse::ANY);
             }
         }
-        let unknown = Effects::default();
-        (self.effects.trusts_alignment, self.effects.widest_access) =
-            (unknown.trusts_alignment, unknown.widest_access);
+        self.effects = Effects {
+            has_fence: self.effects.has_fence,
+            ..Effects::default()
+        };
     }
 
     pub(crate) fn of(

@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{
     Value,
 };
 
+/// The edges that leave `inst`, handlers included.
 #[inline]
 pub fn destinations(func: &Function, inst: Inst) -> &[BlockCall] {
     let dfg = &func.dfg;

@@ -9,7 +9,8 @@ use cranelift_codegen::ir::{Function, Inst, UserFuncName};
 use cranelift_codegen::{FxHashMap, FxHashSet};
 use cranelift_sroa::Options;
 use cranelift_sroa::calls::{
-    Argument, CallSite, CallSites, Frames, float_operation, fold_inst, insts, resolved, taken_edge,
+    Argument, CallSite, CallSites, Frames, destinations, float_operation, fold_inst, insts,
+    resolved, taken_edge,
 };
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
@@ -296,7 +297,11 @@ impl Caller {
             if 2 * call.promoted >= call.report.cost {
                 growth = growth.div_ceil(PROMOTION_DISCOUNT);
             }
-            growth = growth.max(body.bulk / 32);
+            // Each call of the body gets a copy of each handler.
+            let handlers = destinations(func, call.report.inst).len().saturating_sub(2) as u32;
+            growth = growth.max(body.bulk / 32).saturating_add(
+                handlers.saturating_mul(body.unwinding_calls.iter().count() as u32),
+            );
             // A tail call frees the frame before the callee's own calls, which may recurse.
             let is_tail_call = func.dfg.insts[call.report.inst].opcode().is_return();
             let holds_frame = is_tail_call && body.has_returning_call && has_large_frame;
