@@ -5,6 +5,10 @@
 struct Embedding;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/aot.md")]
+struct Aot;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../sroa/README.md")]
 struct PassReadme;
 

@@ -95,11 +95,7 @@ fn find(cx: &mut Context, kinds: &[Known], longest: u32) -> Vec<ShortCall> {
     let mut wanted = SecondaryMap::<FuncRef, Option<Known>>::new();
     for (callee, data) in &dfg.ext_funcs {
         // Most fail this quicker test.
-        if !dfg
-            .signatures
-            .get(data.signature)
-            .is_some_and(|it| it.params.len() == 3)
-        {
+        if (dfg.signatures.get(data.signature)).is_none_or(|it| it.params.len() != 3) {
             continue;
         }
         let known = classify(func, callee, target.pointer, callees);
