@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use cranelift_codegen::ir::{FuncRef, Function};
-use cranelift_sroa::{Callee, Callees, Reason, Summary};
+use cranelift_sroa::{Callee, Callees, Pass, Reason, Summary};
 
 /// Says the same of every callee.
 struct Every<'a>(Callee<'a>);
@@ -41,7 +41,9 @@ fn reason(declaration: &str, args: &str, callee: Callee) -> Option<Reason> {
             return v3
         }}"
     ));
-    reasons(&run_with(&mut func, with_remarks(), &Every(callee)))[0]
+    let mut options = with_remarks();
+    options.disabled.insert(Pass::ShortCompares);
+    reasons(&run_with(&mut func, options, &Every(callee)))[0]
 }
 
 const COPY: &str = "u0:1(i64, i64, i64) -> i64";

@@ -120,7 +120,8 @@ fn words_are_not_written_back_in_a_loop_that_only_lends_them() {
             jump block1
         block1:
             v5 = call fn1(v1, v0, v4)
-            brif v5, block1, block2
+            v6 = icmp sgt v5, v2
+            brif v6, block1, block2
         block2:"
     );
     let mut func = with_slot(32, &body);

@@ -34,7 +34,7 @@ fn a_remark_names_the_reason_and_the_instruction() {
         (AddressStored, "@1 store v1, v0"),
         (AddressChosen, "@1 v4 = select v0, v1, v0 \n call fn0(v4)"),
         (AddressUsed, "@1 v4 = imul v1, v0 \n call fn0(v4)"),
-        (LentToCall, "@1 v4 = call fn2(v1, v0, v2)"),
+        (LentToCall, "@1 v4 = call fn2(v1, v0, v2) \n store v4, v0"),
         (RunTimeOffset, "v4 = iadd v1, v0 \n @1 store v0, v4"),
         (RunTimeLength, "@1 call fn1(v1, v2, v0)"),
         (Atomic, "@1 atomic_store v0, v1"),
