@@ -44,7 +44,7 @@ const FREE_STEPS: usize = 8;
 const SCRATCH: u32 = 4;
 
 /// The frame that the hoisted values of one loop may take as spills.
-const SPILL_ROOM: u64 = 32;
+const SPILL_ROOM: u64 = 24;
 
 /// The bytes of slots that all loops may get, beside those that the input had.
 const SLOT_ROOM: u64 = 40;
