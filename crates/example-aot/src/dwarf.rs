@@ -156,13 +156,11 @@ impl Builder<'_> {
         lines.row().file = self.file;
         lines.row().line = FUNCTIONS[definition.id.index()].first_line.into();
         lines.generate_row();
-        for span in code
-            .buffer
-            .get_srclocs_sorted()
-            .iter()
-            .filter(|it| !it.loc.is_default())
-        {
+        for span in code.buffer.get_srclocs_sorted() {
             let (call, srcloc) = definition.outcome.inlining.location(span.loc);
+            if call.is_none() && srcloc.is_default() {
+                continue;
+            }
             lines.row().address_offset = span.start.into();
             lines.row().line = FUNCTIONS[function_of(definition, call)?].line(srcloc);
             lines.generate_row();

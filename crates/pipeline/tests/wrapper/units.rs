@@ -127,10 +127,10 @@ fn each_range_of_code_has_its_chain_of_calls() {
     let ranges = inlining.ranges(code);
     assert!(ranges[1].len() == 1 && ranges[0].iter().any(|it| it.contains(&ranges[1][0].start)));
     let mut spans = code.buffer.get_srclocs_sorted().iter();
-    let fence = spans.find(|it| it.start == ranges[1][0].start).unwrap();
+    let span = spans.find(|it| it.start == ranges[1][0].start).unwrap();
     let name = |call: usize| inlining.calls[call].callee.to_string();
     let frames = inlining
-        .backtrace(fence.loc)
+        .backtrace(span.loc)
         .map(|(call, srcloc)| (call.map(name), srcloc));
     let expected = [(Some("u0:2"), 0), (Some("u0:0"), 1), (None, 1)];
     assert_eq!(

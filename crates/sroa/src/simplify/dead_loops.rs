@@ -21,7 +21,7 @@ use crate::ir::walk::{insts, resolved};
 use crate::slots::context::Context;
 use alloc::vec::Vec;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, Opcode};
+use cranelift_codegen::ir::{Function, InstructionData, Opcode};
 use cranelift_codegen::packed_option::PackedOption;
 
 /// The header of the loop that each block is in, if that may be dead.
@@ -50,15 +50,12 @@ pub fn remove_dead_loops(cx: &mut Context) -> Changed {
     if dead.is_empty() {
         return Changed::Nothing;
     }
-    cx.edges.begin(func, graph);
-    // The last first, since the edge out of a loop may be the one into the next.
-    for &(header, exit) in dead.iter().rev() {
+    for (header, exit) in dead {
         let out = destinations(func, graph.terminator(exit.node))[exit.position as usize];
-        for &entry in graph.entries_and_back_edges(header).0 {
-            cx.edges.edit(func, graph, entry, |call, pool| {
-                *call = out.deep_clone(pool)
-            });
-        }
+        func.dfg.insts[graph.terminator(header)] = InstructionData::Jump {
+            opcode: Opcode::Jump,
+            destination: out.deep_clone(&mut func.dfg.value_lists),
+        };
     }
     Changed::Graph
 }

@@ -11,7 +11,7 @@
 use super::body::{Body, STRUCT_ALIGN_SHIFT};
 use super::copy::{Copier, Maps};
 use super::handlers::reached_past;
-use super::origins::Tracker;
+use super::origins::{Tracker, lost_srcloc};
 use cranelift_codegen::FxHashSet;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
@@ -273,11 +273,8 @@ impl Splice<'_> {
         if let Some(tracker) = &mut self.tracker {
             return func.set_srcloc(inst, tracker.srcloc(&self.body.inlining, own));
         }
-        // Cranelift counts from a function's first location, and takes the one before for none.
         for srcloc in [self.srcloc, own] {
-            if !srcloc.is_default()
-                && srcloc.bits().wrapping_add(1) != func.params.base_srcloc().bits()
-            {
+            if !srcloc.is_default() && srcloc != lost_srcloc(func) {
                 func.set_srcloc(inst, srcloc);
             }
         }

@@ -3,6 +3,7 @@
 //! Two functions may use one number for different source locations or value labels. So each copy of
 //! a callee gets numbers that its caller does not use, and a table says what they stand for.
 
+use crate::version::spans;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc, UserFuncName, ValueLabel};
 use cranelift_codegen::{CompiledCode, FxHashMap, FxHashSet};
@@ -57,11 +58,11 @@ impl Inlining {
     /// For each call, the offsets in `code` that belong to it or to the calls in it, in order.
     pub fn ranges(&self, code: &CompiledCode) -> Vec<Vec<Range<u32>>> {
         let mut all = vec![Vec::<Range<u32>>::new(); self.calls.len()];
-        for span in code.buffer.get_srclocs_sorted() {
-            for call in self.backtrace(span.loc).filter_map(|frame| frame.0) {
+        for (span, srcloc) in spans(code) {
+            for call in self.backtrace(srcloc).filter_map(|frame| frame.0) {
                 match all[call].last_mut() {
                     Some(last) if last.end == span.start => last.end = span.end,
-                    _ => all[call].push(span.start..span.end),
+                    _ => all[call].push(span.clone()),
                 }
             }
         }
@@ -69,18 +70,25 @@ impl Inlining {
     }
 }
 
+/// Cranelift counts from a function's first location, and takes the one before for none.
+pub fn lost_srcloc(func: &Function) -> SourceLoc {
+    SourceLoc::new(func.params.base_srcloc().bits().wrapping_sub(1) & SourceLoc::default().bits())
+}
+
 /// Numbers that a function does not use.
 struct Unused {
     used: FxHashSet<u32>,
     next: u32,
+    /// The number that stands for none. All its bits are set, and no other has more.
+    none: u32,
 }
 
 impl Unused {
     fn take(&mut self) -> u32 {
         loop {
-            let number = self.next;
+            let number = self.next & self.none;
             self.next = number.wrapping_add(1);
-            if number != u32::MAX && !self.used.contains(&number) {
+            if number != self.none && !self.used.contains(&number) {
                 return number;
             }
         }
@@ -105,14 +113,18 @@ impl Tracker {
         let own = (0..func.dfg.num_insts()).map(|index| func.srcloc(Inst::new(index)));
         let mut used = FxHashSet::from_iter(own.filter(|it| !it.is_default()).map(SourceLoc::bits));
         let next = used.iter().max().map_or(0, |last| last + 1);
-        // Cranelift takes the location before a function's first for none.
-        used.insert(func.params.base_srcloc().bits().wrapping_sub(1));
+        used.insert(lost_srcloc(func).bits());
         Self {
             inlining: Inlining::default(),
-            srclocs: Unused { used, next },
+            srclocs: Unused {
+                used,
+                next,
+                none: SourceLoc::default().bits(),
+            },
             labels: Unused {
                 used: own_labels(func).map(ValueLabel::as_u32).collect(),
                 next: FIRST_LABEL,
+                none: u32::MAX,
             },
             current: 0,
             copied_calls: FxHashMap::default(),

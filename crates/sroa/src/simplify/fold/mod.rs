@@ -54,7 +54,7 @@ use memory::Memory;
 use smallvec::SmallVec;
 use values::{Key, Values};
 use vectors::use_whole_vector;
-use wide::split_shift;
+use wide::{MOST_WIDE_SHIFTS, split_shift};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Exit {
@@ -80,7 +80,7 @@ pub struct Folder {
     memory: Memory,
     /// Some slot is to keep all its accesses, or Cranelift itself would merge none.
     keeps_loads: bool,
-
+    wide_shifts: u32,
     changed: Changed,
 }
 
@@ -151,7 +151,7 @@ impl Folder {
 
     fn reset(&mut self, func: &Function) {
         self.changed = Changed::Nothing;
-
+        self.wide_shifts = 0;
         self.exits.clear();
         self.repeated.clear();
         self.numbers.clear();
@@ -392,7 +392,12 @@ impl Folder {
             self.note_change();
         }
         let ty = func.dfg.value_type(result);
-        if ty == types::I128 && at.target.has_lanes && split_shift(func, inst) {
+        if ty == types::I128
+            && at.target.has_lanes
+            && self.wide_shifts < MOST_WIDE_SHIFTS
+            && split_shift(func, inst)
+        {
+            self.wide_shifts += 1;
             self.note_change();
         }
         let data = func.dfg.insts[inst];

@@ -10,6 +10,9 @@ use crate::ir::constant::literal;
 use crate::ir::edit::before;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, types};
 
+/// For one walk. Cranelift renumbers a block whenever its middle gets crowded.
+pub const MOST_WIDE_SHIFTS: u32 = 2048;
+
 /// Makes `inst`, which gives an `i128`, work on halves if it is such a shift. Tells whether it was.
 pub fn split_shift(func: &mut Function, inst: Inst) -> bool {
     use Opcode::*;

@@ -35,6 +35,8 @@ use smallvec::SmallVec;
 /// How many instructions are looked through for a length.
 const DEPTH: u32 = 4;
 const LONGEST_COMPARISON: u32 = 32;
+/// In one function. Each takes Cranelift up to nine times as long as its call.
+const MOST_COMPARISONS: usize = 256;
 
 struct ShortCall {
     block: Block,
@@ -76,6 +78,7 @@ pub fn expand_short_compares(cx: &mut Context, takes_all: bool) -> Changed {
             matches!(*dfg.inst_results(call.inst), [result] if !is_number.contains(result))
                 && (takes_all || dfg.inst_args(call.inst).iter().any(is_in_slot))
         });
+        calls.truncate(MOST_COMPARISONS);
     }
     expand(cx, calls)
 }
