@@ -11,6 +11,7 @@ use crate::simplify::coldness::settle_coldness;
 use crate::simplify::constants::read_constants;
 use crate::simplify::dead_loops::remove_dead_loops;
 use crate::simplify::fold::Folder;
+use crate::simplify::stack_arguments::widen_stack_arguments;
 use crate::simplify::tables::expand_small_tables;
 use crate::simplify::thread::Threader;
 use crate::simplify::unroll::Unroller;
@@ -139,6 +140,7 @@ impl Manager<'_> {
             Pass::PackFrame => passes.frame.run(cx),
             Pass::ShortCopies => expand_short_copies(cx),
             Pass::SmallTables => expand_small_tables(cx),
+            Pass::WidenArguments => widen_stack_arguments(cx),
             Pass::Summarise => {
                 self.profile = Some(Profile::of(
                     cx.func,

@@ -34,6 +34,7 @@ named_enum! {
         PackFrame = "pack-frame": "shrinks the slots that remain, and lets them share space",
         ShortCopies = "short-copies": "turns a call that copies or fills a few words into loads and stores",
         SmallTables = "small-tables": "turns a `br_table` of a few entries into comparisons",
+        WidenArguments = "widen-arguments": "stores a narrow argument on the stack as the word that the callee loads",
         DropUnreachable = "drop-unreachable": "drops the local functions of a module that nothing reaches",
     }
 }

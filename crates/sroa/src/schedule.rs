@@ -147,5 +147,6 @@ pub fn finish(m: &mut Manager) {
         m.run(ShortCopies);
         m.run(SmallTables);
         m.run(MergeBlocks);
+        m.run(WidenArguments);
     }
 }

@@ -8,6 +8,7 @@ pub mod constants;
 pub mod dead_loops;
 mod duplicate;
 pub mod fold;
+pub mod stack_arguments;
 pub mod tables;
 pub mod thread;
 pub mod unroll;
