@@ -7,7 +7,7 @@ use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, Size};
 use super::names::declared_names;
 use super::names::{callee_name, direct_callee, full_name};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{ExtFuncData, ExternalName};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ExtFuncData, ExternalName};
 use cranelift_codegen::ir::{
     FuncRef, Function, GlobalValue, GlobalValueData, Signature, UserFuncName,
 };
@@ -208,7 +208,7 @@ impl Library {
         };
         Some(if !is_bound || data.patchable {
             Err(CallDecision::Replaceable)
-        } else if func.dfg.signatures[data.signature] != entry.signature {
+        } else if !calls_as(&func.dfg.signatures[data.signature], &entry.signature) {
             Err(CallDecision::Unsupported)
         } else {
             Ok(entry)
@@ -343,4 +343,20 @@ mod tests {
         let kept = (0..10).filter(|&index| library.entries.contains_key(&name(index)));
         assert_eq!(Vec::from_iter(kept), [6, 7, 8, 9]);
     }
+}
+
+/// Whether a `call` has the signature of its `callee`. It may extend more, as `widen-arguments` leaves it.
+fn calls_as(call: &Signature, callee: &Signature) -> bool {
+    let fits = |(given, taken): (&AbiParam, &AbiParam)| {
+        given == taken
+            || *given
+                == AbiParam {
+                    extension: ArgumentExtension::Uext,
+                    ..*taken
+                }
+                && taken.extension == ArgumentExtension::None
+    };
+    (call.call_conv, &call.returns, call.params.len())
+        == (callee.call_conv, &callee.returns, callee.params.len())
+        && call.params.iter().zip(&callee.params).all(fits)
 }

@@ -6,47 +6,72 @@
 //! ```
 //!
 //! The two are in one block, and the slot's address is not out yet, so nobody can look in between. The
-//! block has no fence, which would make the fill a wipe. It is one walk over the accesses.
+//! block has no fence, which would make the fill a wipe. It takes two walks over the accesses.
 
 use crate::analysis::cache::{Changed, Flow};
-use crate::analysis::components::Components;
-use crate::analysis::uses::access::{Access, Kind};
-use crate::analysis::uses::table::Scanned;
+use crate::analysis::lives::{GROUP, Lives};
+use crate::analysis::uses::access::Kind;
+use crate::analysis::uses::table::{Scanned, Uses};
 use crate::analysis::uses::wipes::fences;
 use crate::ir::edit::replace_result;
 use crate::report::Transform;
 use crate::slots::context::Context;
+use alloc::vec::Vec;
+use cranelift_codegen::FxHashMap;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::StackSlot;
+use cranelift_codegen::ir::{Inst, StackSlot};
 
 pub fn remove_overwritten_fills(cx: &mut Context) -> Changed {
     let uses = cx.cache.scan(cx.func, cx.setting).uses;
     if uses.overrun.is_some() || !uses.accesses.iter().any(|it| it.kind == Kind::Fill) {
         return Changed::Nothing;
     }
-    let (Scanned { uses, options, .. }, Flow { graph, .. }) = cx.cache.all(cx.func, cx.setting);
-    let predecessors = |node| graph.predecessors(node).iter().map(|edge| edge.node);
-    let mut components = Components::default();
-    components.compute(graph.nodes(), predecessors);
-    let mut is_in_cycle = EntitySet::new();
-    is_in_cycle.extend(graph.nodes().filter(|&node| {
-        predecessors(node).any(|it| components.leader(it) == components.leader(node))
-    }));
+    let (fills, mut group) = overwritten(uses);
+    group.retain(|&slot| cx.setting.options.keeps(slot, &uses.slots[slot]).is_none());
+    group.truncate(GROUP);
+    if group.is_empty() {
+        return Changed::Nothing;
+    }
+    let (Scanned { uses, .. }, Flow { graph, .. }) = cx.cache.all(cx.func, cx.setting);
     let mut has_fence = EntitySet::new();
-    has_fence.extend(
-        fences(cx.func, uses, cx.setting)
-            .filter_map(|it| graph.node(cx.func.layout.inst_block(it)?)),
-    );
-    let mut latest = SecondaryMap::<StackSlot, Option<&Access>>::new();
-    let (mut has_escaped, mut changed) = (EntitySet::new(), Changed::Nothing);
-    for access in &uses.accesses {
-        let Some(slot) = access.slot.expand() else {
-            continue;
-        };
-        if access.kind == Kind::Escape {
-            has_escaped.insert(slot);
+    has_fence
+        .extend(fences(cx.func, uses, cx.setting).filter_map(|it| cx.func.layout.inst_block(it)));
+    let (mut lives, mut changed) = (Lives::default(), Changed::Nothing);
+    lives.begin(graph);
+    lives.compute(graph, uses, &group);
+    for node in graph
+        .nodes()
+        .filter(|&it| !has_fence.contains(graph.block(it)))
+    {
+        let mut escaped = lives.around(node).0.escaped;
+        for index in uses.in_node(node) {
+            let access = &uses.accesses[index];
+            if access.kind == Kind::Escape {
+                escaped |= lives.bit(access);
+            }
+            if let Some(&fill) = fills.get(&index)
+                && lives.bit(access) & !escaped != 0
+                && cx.limit.take()
+            {
+                if cx.func.dfg.has_results(fill) {
+                    replace_result(cx.func, fill, cx.func.dfg.inst_args(fill)[0]);
+                }
+                cx.func.layout.remove_inst(fill);
+                cx.report.stats.record(Transform::DeadStore);
+                changed = Changed::Instructions;
+            }
         }
-        if let Some(fill) = latest[slot].replace(access)
+    }
+    changed
+}
+
+/// Each such fill, by the index of the access that overwrites it, and their slots.
+fn overwritten(uses: &Uses) -> (FxHashMap<usize, Inst>, Vec<StackSlot>) {
+    let (mut fills, mut slots) = (FxHashMap::default(), Vec::new());
+    let mut latest = SecondaryMap::new();
+    for (index, access) in uses.accesses.iter().enumerate() {
+        if let Some(slot) = access.slot.expand()
+            && let Some(fill) = Option::replace(&mut latest[slot], access)
             && matches!(
                 (fill.kind, access.kind),
                 (Kind::Fill, Kind::Fill | Kind::CopyTo)
@@ -54,20 +79,12 @@ pub fn remove_overwritten_fills(cx: &mut Context) -> Changed {
             && fill.node == access.node
             && access.start <= fill.start
             && fill.bytes().end <= access.bytes().end
-            && !has_escaped.contains(slot)
-            // A later escape comes before the next trip round a loop.
-            && (uses.slots[slot].escape.is_none() || !is_in_cycle.contains(fill.node))
-            && !has_fence.contains(fill.node)
-            && options.keeps(slot, &uses.slots[slot]).is_none()
-            && cx.limit.take()
         {
-            if cx.func.dfg.has_results(fill.inst) {
-                replace_result(cx.func, fill.inst, cx.func.dfg.inst_args(fill.inst)[0]);
-            }
-            cx.func.layout.remove_inst(fill.inst);
-            cx.report.stats.record(Transform::DeadStore);
-            changed = Changed::Instructions;
+            fills.insert(index, fill.inst);
+            slots.push(slot);
         }
     }
-    changed
+    slots.sort_unstable();
+    slots.dedup();
+    (fills, slots)
 }
