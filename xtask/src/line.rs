@@ -33,6 +33,7 @@ const RESPELLINGS: &[(u64, &str, &str)] = &[
     ),
     (137, ".loc.bits()", ".loc.as_abs().bits()"),
     (137, "(span.loc)", "(span.loc.as_abs())"),
+    (137, "{ span.loc }", "{ span.loc.as_abs() }"),
     (138, "with_aligned()", "with_aligned(true)"),
     (138, "with_readonly()", "with_readonly(true)"),
     (138, "with_can_move()", "with_can_move(true)"),

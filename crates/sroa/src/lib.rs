@@ -98,6 +98,7 @@ pub mod calls {
     pub use crate::ir::target::copies_struct_arguments;
     pub use crate::ir::walk::float_operation;
     pub use crate::ir::walk::{insts, resolved};
+    pub use crate::simplify::stack_arguments::narrow_stack_arguments;
     pub use crate::sroa::Unfinished;
     pub use crate::version::{has_stack_limit, stack_limit_handler};
 }

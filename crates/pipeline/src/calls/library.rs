@@ -7,12 +7,13 @@ use super::inline::size::{LARGEST_BODY, LARGEST_BULK, OPERANDS_PER_INST, Size};
 use super::names::declared_names;
 use super::names::{callee_name, direct_callee, full_name};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ExtFuncData, ExternalName};
+use cranelift_codegen::ir::{ArgumentExtension, ExtFuncData, ExternalName};
 use cranelift_codegen::ir::{
     FuncRef, Function, GlobalValue, GlobalValueData, Signature, UserFuncName,
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{FxHashMap, FxHashSet};
+use cranelift_sroa::calls::narrow_stack_arguments;
 use cranelift_sroa::calls::{CallSite, CallSites, Profile};
 use cranelift_sroa::{Callee, Callees, Effects, InlineHint, Options};
 use std::cell::{LazyCell, RefCell};
@@ -345,18 +346,13 @@ mod tests {
     }
 }
 
-/// Whether a `call` has the signature of its `callee`. It may extend more, as `widen-arguments` leaves it.
+/// Whether a `call` has the signature of its `callee`, but for what `widen-arguments` has done to it.
 fn calls_as(call: &Signature, callee: &Signature) -> bool {
-    let fits = |(given, taken): (&AbiParam, &AbiParam)| {
-        given == taken
-            || *given
-                == AbiParam {
-                    extension: ArgumentExtension::Uext,
-                    ..*taken
-                }
-                && taken.extension == ArgumentExtension::None
-    };
-    (call.call_conv, &call.returns, call.params.len())
-        == (callee.call_conv, &callee.returns, callee.params.len())
-        && call.params.iter().zip(&callee.params).all(fits)
+    call == callee
+        || call.params.len() == callee.params.len() && {
+            let mut widened = callee.clone();
+            narrow_stack_arguments(&mut widened)
+                .for_each(|param| param.extension = ArgumentExtension::Uext);
+            *call == widened
+        }
 }

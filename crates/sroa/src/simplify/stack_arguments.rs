@@ -10,7 +10,7 @@
 use crate::analysis::cache::Changed;
 use crate::ir::target::Backend;
 use crate::slots::context::Context;
-use cranelift_codegen::ir::{ArgumentExtension, ArgumentPurpose};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature};
 use cranelift_codegen::isa::CallConv::{Fast, SystemV, Tail};
 
 const INTEGER_REGISTERS: usize = 6;
@@ -20,25 +20,31 @@ pub fn widen_stack_arguments(cx: &mut Context) -> Changed {
     if cx.setting.target.backend != Backend::X64 {
         return changed;
     }
-    for signature in cx.func.dfg.signatures.values_mut() {
-        if !matches!(signature.call_conv, Fast | SystemV | Tail) {
-            continue;
-        }
-        // Others may take registers too, so all after these are surely on the stack.
-        let integers = signature.params.iter_mut().filter(|param| {
-            param.value_type.is_int()
-                && param.value_type.bits() <= 64
-                && !matches!(param.purpose, ArgumentPurpose::StructArgument(_))
-        });
-        for param in integers.skip(INTEGER_REGISTERS) {
-            if param.value_type.bits() < 64
-                && param.extension == ArgumentExtension::None
-                && cx.limit.take()
-            {
-                param.extension = ArgumentExtension::Uext;
-                changed = Changed::Instructions;
-            }
+    for param in cx
+        .func
+        .dfg
+        .signatures
+        .values_mut()
+        .flat_map(narrow_stack_arguments)
+    {
+        if cx.limit.take() {
+            param.extension = ArgumentExtension::Uext;
+            changed = Changed::Instructions;
         }
     }
     changed
+}
+
+/// The narrow integers with no extension that x86-64 surely passes on the stack.
+pub fn narrow_stack_arguments(signature: &mut Signature) -> impl Iterator<Item = &mut AbiParam> {
+    let has_words = matches!(signature.call_conv, Fast | SystemV | Tail);
+    // Others may take registers too, which leaves these fewer.
+    let integers = signature.params.iter_mut().filter(move |param| {
+        has_words
+            && param.value_type.is_int()
+            && param.value_type.bits() <= 64
+            && !matches!(param.purpose, ArgumentPurpose::StructArgument(_))
+    });
+    (integers.skip(INTEGER_REGISTERS))
+        .filter(|param| param.value_type.bits() < 64 && param.extension == ArgumentExtension::None)
 }

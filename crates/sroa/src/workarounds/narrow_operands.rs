@@ -36,9 +36,17 @@ type Operand = (Inst, usize);
 
 #[derive(Default)]
 pub struct NarrowOperands {
-    /// Those of the input that may not be extended, in order, each with its value and with whether
-    /// a call gave that.
-    computed: Vec<(Operand, Value, bool)>,
+    /// Those of the input that no load has extended, in order.
+    computed: Vec<Computed>,
+}
+
+#[derive(Clone, Copy)]
+struct Computed {
+    operand: Operand,
+    value: Value,
+    is_result: bool,
+    /// It is a parameter or a result whose signature extends it, and not as a load would.
+    is_extended_otherwise: bool,
 }
 
 impl NarrowOperands {
@@ -54,10 +62,20 @@ impl NarrowOperands {
             if is_result
                 || sources(func, graph, value).is_some_and(|all| !all.iter().any(is_loaded))
             {
-                self.computed.push((operand, value, is_result));
+                let other = if loads_sign(target) {
+                    ArgumentExtension::Uext
+                } else {
+                    ArgumentExtension::Sext
+                };
+                self.computed.push(Computed {
+                    operand,
+                    value,
+                    is_result,
+                    is_extended_otherwise: extension_of(func, value) == Some(other),
+                });
             }
         });
-        self.computed.sort_unstable();
+        self.computed.sort_unstable_by_key(|it| it.operand);
     }
 
     /// The calls that are handed a wider value as it stands. A copy of one would lose those bits.
@@ -66,27 +84,37 @@ impl NarrowOperands {
             func.dfg.value_type(value).bits() < 32
                 && opcode_of(func, value) == Some(Opcode::Ireduce)
         };
-        (self.computed.iter())
-            .filter_map(move |&((inst, _), value, _)| is_cut(value).then_some(inst))
+        (self.computed.iter()).filter_map(move |it| {
+            (it.is_extended_otherwise || is_cut(it.value)).then_some(it.operand.0)
+        })
     }
 
     pub fn extend(&self, func: &mut Function, graph: &Graph, calls: &[Inst], target: Target) {
-        let mut changed = SmallVec::<[Operand; 8]>::new();
+        let mut changed = SmallVec::<[_; 8]>::new();
         for_each_unextended(func, graph, calls, target, |operand, value| {
-            let found = self.computed.binary_search_by_key(&operand, |it| it.0);
-            let is_as_it_was = found.is_ok_and(|index| match self.computed[index] {
-                // The result of a callee that was inlined may have come from a load.
-                (_, old, true) => old == value,
-                (_, old, false) => resolved(&func.dfg, old) == value,
+            let found = self
+                .computed
+                .binary_search_by_key(&operand, |it| it.operand);
+            let old = found.ok().map(|index| self.computed[index]);
+            // The result of a callee that was inlined may have come from a load.
+            let is_as_it_was = old.is_some_and(|old| {
+                value
+                    == if old.is_result {
+                        old.value
+                    } else {
+                        resolved(&func.dfg, old.value)
+                    }
             });
-            changed.extend((!is_as_it_was).then_some(operand));
+            let is_signed = loads_sign(target) != old.is_some_and(|it| it.is_extended_otherwise);
+            changed.extend((!is_as_it_was).then_some((operand, is_signed)));
         });
-        for (inst, index) in changed {
+        for ((inst, index), is_signed) in changed {
             let value = func.dfg.inst_args(inst)[index];
             let (ty, mut pos) = (func.dfg.value_type(value), before(func, inst));
-            let wide = match target.backend {
-                Backend::Riscv64 => pos.ins().sextend(types::I64, value),
-                _ => pos.ins().uextend(types::I64, value),
+            let wide = if is_signed {
+                pos.ins().sextend(types::I64, value)
+            } else {
+                pos.ins().uextend(types::I64, value)
             };
             let narrow = pos.ins().ireduce(ty, wide);
             hide_operand(func, func.dfg.value_def(narrow).unwrap_inst(), 0);
@@ -184,4 +212,24 @@ fn sources(func: &Function, graph: &Graph, value: Value) -> Option<Sources> {
 
 fn opcode_of(func: &Function, value: Value) -> Option<Opcode> {
     Some(func.dfg.insts[func.dfg.value_def(value).inst()?].opcode())
+}
+
+/// Whether a plain load extends the sign of a narrow value.
+fn loads_sign(target: Target) -> bool {
+    target.backend == Backend::Riscv64
+}
+
+/// What its signature says of `value`, if that is a parameter of the function or the result of a call.
+fn extension_of(func: &Function, value: Value) -> Option<ArgumentExtension> {
+    let (all, index) = match func.dfg.value_def(value) {
+        ValueDef::Param(block, index) if Some(block) == func.layout.entry_block() => {
+            (&func.signature.params, index)
+        }
+        ValueDef::Result(inst, index) => (
+            &func.dfg.signatures[func.dfg.call_signature(inst)?].returns,
+            index,
+        ),
+        _ => return None,
+    };
+    Some(all.get(index)?.extension)
 }

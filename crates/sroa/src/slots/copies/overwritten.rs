@@ -6,10 +6,11 @@
 //! ```
 //!
 //! The two are in one block, and the slot's address is not out yet, so nobody can look in between. The
-//! block has no fence, which would make the fill a wipe. It takes two walks over the accesses.
+//! function has no fence, which would make the fill a wipe. It takes one walk over the
+//! accesses, and one more for each 64 slots that have such a fill.
 
 use crate::analysis::cache::{Changed, Flow};
-use crate::analysis::lives::{GROUP, Lives};
+use crate::analysis::lives::{GROUP, Lives, MAX_GROUPS};
 use crate::analysis::uses::access::Kind;
 use crate::analysis::uses::table::{Scanned, Uses};
 use crate::analysis::uses::wipes::fences;
@@ -18,7 +19,7 @@ use crate::report::Transform;
 use crate::slots::context::Context;
 use alloc::vec::Vec;
 use cranelift_codegen::FxHashMap;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Inst, StackSlot};
 
 pub fn remove_overwritten_fills(cx: &mut Context) -> Changed {
@@ -26,39 +27,34 @@ pub fn remove_overwritten_fills(cx: &mut Context) -> Changed {
     if uses.overrun.is_some() || !uses.accesses.iter().any(|it| it.kind == Kind::Fill) {
         return Changed::Nothing;
     }
-    let (fills, mut group) = overwritten(uses);
-    group.retain(|&slot| cx.setting.options.keeps(slot, &uses.slots[slot]).is_none());
-    group.truncate(GROUP);
-    if group.is_empty() {
+    let (fills, mut slots) = overwritten(uses);
+    slots.retain(|&slot| cx.setting.options.keeps(slot, &uses.slots[slot]).is_none());
+    if slots.is_empty() || fences(cx.func, uses, cx.setting).next().is_some() {
         return Changed::Nothing;
     }
     let (Scanned { uses, .. }, Flow { graph, .. }) = cx.cache.all(cx.func, cx.setting);
-    let mut has_fence = EntitySet::new();
-    has_fence
-        .extend(fences(cx.func, uses, cx.setting).filter_map(|it| cx.func.layout.inst_block(it)));
     let (mut lives, mut changed) = (Lives::default(), Changed::Nothing);
     lives.begin(graph);
-    lives.compute(graph, uses, &group);
-    for node in graph
-        .nodes()
-        .filter(|&it| !has_fence.contains(graph.block(it)))
-    {
-        let mut escaped = lives.around(node).0.escaped;
-        for index in uses.in_node(node) {
-            let access = &uses.accesses[index];
-            if access.kind == Kind::Escape {
-                escaped |= lives.bit(access);
-            }
-            if let Some(&fill) = fills.get(&index)
-                && lives.bit(access) & !escaped != 0
-                && cx.limit.take()
-            {
-                if cx.func.dfg.has_results(fill) {
-                    replace_result(cx.func, fill, cx.func.dfg.inst_args(fill)[0]);
+    for group in slots.chunks(GROUP).take(MAX_GROUPS) {
+        lives.compute(graph, uses, group);
+        for node in graph.nodes() {
+            let mut escaped = lives.around(node).0.escaped;
+            for index in uses.in_node(node) {
+                let access = &uses.accesses[index];
+                if access.kind == Kind::Escape {
+                    escaped |= lives.bit(access);
                 }
-                cx.func.layout.remove_inst(fill);
-                cx.report.stats.record(Transform::DeadStore);
-                changed = Changed::Instructions;
+                if let Some(&fill) = fills.get(&index)
+                    && lives.bit(access) & !escaped != 0
+                    && cx.limit.take()
+                {
+                    if cx.func.dfg.has_results(fill) {
+                        replace_result(cx.func, fill, cx.func.dfg.inst_args(fill)[0]);
+                    }
+                    cx.func.layout.remove_inst(fill);
+                    cx.report.stats.record(Transform::DeadStore);
+                    changed = Changed::Instructions;
+                }
             }
         }
     }

@@ -73,9 +73,12 @@ impl Trimmer {
         if !may_move_long_runs(cx.func, cx.setting.options) {
             return Changed::Nothing;
         }
-        if remove_overwritten_fills(cx) != Changed::Nothing {
-            return Changed::Instructions;
-        }
+        let changed = remove_overwritten_fills(cx);
+        cx.cache.invalidate(cx.func, changed);
+        changed.max(self.trim(cx))
+    }
+
+    fn trim(&mut self, cx: &mut Context) -> Changed {
         let (func, options) = (&mut *cx.func, cx.setting.options);
         let input = cx.cache.scan(func, cx.setting);
         let uses = input.uses;
