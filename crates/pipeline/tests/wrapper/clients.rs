@@ -508,11 +508,8 @@ mod objects {
     /// Has `u0:0` run before `main`, by a relocation that the module never sees.
     fn with_constructor(mut product: ObjectProduct) -> ObjectProduct {
         let symbol = product.function_symbol(FuncId::from_u32(0));
-        let kind = object::SectionKind::Elf(object::elf::SHT_INIT_ARRAY);
         let file = &mut product.object;
-        let section = file.add_section(vec![], b".init_array".into(), kind);
-        let sh_flags = (object::elf::SHF_ALLOC | object::elf::SHF_WRITE).into();
-        file.section_mut(section).flags = object::SectionFlags::Elf { sh_flags };
+        let section = file.add_section(vec![], b".init_array".into(), object::SectionKind::Data);
         let relocation = Relocation {
             offset: file.append_section_data(section, &[0; 8], 8),
             symbol,
