@@ -10,7 +10,7 @@
 //! v2 = load.i32 v0                 v2 = load.i32 v0
 //! ```
 //!
-//! This is the only place that emits one. Cranelift may find any two addresses equal, but never
+//! This is the only place that emits one. Cranelift may find most addresses equal, but never
 //! changes an offset or a type. So one walk lists the accesses since the last fence, and fences an
 //! access that has the offset and type of one of them, unless [`Epochs`] lets the two be merged.
 //! That also keeps Cranelift from trusting an alias region where the input did not, and from
@@ -27,7 +27,9 @@ use crate::version::{PLAIN_STORES_ARE_FENCES, VERSION};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::ir::{
+    DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, ValueDef,
+};
 
 /// After so many accesses, a fence is cheaper than a longer search.
 const MOST_OPEN: usize = 32;
@@ -65,7 +67,7 @@ impl Fences {
                     continue;
                 }
                 let open = &self.open[start..];
-                let mut alike = open.iter().filter(|it| may_match(&func.dfg, it, &access));
+                let mut alike = open.iter().filter(|it| may_match(func, it, &access));
                 let mut stays = alike.clone().next().is_none();
                 let is_full = open.len() >= MOST_OPEN
                     && (open.len() == MOST_IN_AN_EPOCH
@@ -94,19 +96,31 @@ fn is_mergeable_atomic(opcode: Opcode) -> bool {
 
 /// Whether Cranelift might merge the two.
 #[inline]
-fn may_match(dfg: &DataFlowGraph, earlier: &Transfer, later: &Transfer) -> bool {
+fn may_match(func: &Function, earlier: &Transfer, later: &Transfer) -> bool {
     (earlier.offset, earlier.ty) == (later.offset, later.ty)
-        && !are_in_different_places(dfg, earlier, later)
-        && !(later.is_store && !earlier.is_store && is_step_from(dfg, earlier, later))
+        && !are_in_different_places(func, earlier, later)
+        && !(later.is_store && !earlier.is_store && is_step_from(&func.dfg, earlier, later))
 }
 
-/// Two `stack_addr`s that differ are never one value.
-fn are_in_different_places(dfg: &DataFlowGraph, a: &Transfer, b: &Transfer) -> bool {
-    let in_frame = |access: &Transfer| {
-        let data = dfg.insts[dfg.value_def(access.address).inst()?];
-        Some(data).filter(|data| data.opcode() == Opcode::StackAddr)
+/// No rule of Cranelift's finds one of these equal to another: a `stack_addr`, a parameter of the
+/// function and the result of a call.
+fn are_in_different_places(func: &Function, a: &Transfer, b: &Transfer) -> bool {
+    let opaque = |access: &Transfer| {
+        let address = resolved(&func.dfg, access.address);
+        match func.dfg.value_def(address) {
+            ValueDef::Result(inst, _) => match func.dfg.insts[inst] {
+                InstructionData::StackAddr {
+                    stack_slot, offset, ..
+                } => Some(Err((stack_slot, offset))),
+                data => data.opcode().is_call().then_some(Ok(address)),
+            },
+            ValueDef::Param(block, _) => {
+                (Some(block) == func.layout.entry_block()).then_some(Ok(address))
+            }
+            ValueDef::Union(..) => None,
+        }
     };
-    in_frame(a).is_some_and(|a| in_frame(b).is_some_and(|b| a != b))
+    opaque(a).is_some_and(|a| opaque(b).is_some_and(|b| a != b))
 }
 
 /// Whether `store` surely changes what `load` gave. Without a fence, x86-64 does the three at once.

@@ -94,7 +94,7 @@ impl Workarounds {
         (notes.narrow_operands).note(cx.func, graph, &self.calls, cx.setting.target);
     }
 
-    /// No workaround changes the graph.
+    /// Only the last of them changes the graph.
     pub fn after_passes(&mut self, cx: &mut Context, notes: &mut Notes) {
         self.placement.place_in_loops(cx);
         let (func, target) = (&mut *cx.func, cx.setting.target);
@@ -123,5 +123,6 @@ impl Workarounds {
         }
         self.placement
             .place_between_calls(cx, !sites.calls.is_empty());
+        Placement::lay_out_loops(cx);
     }
 }

@@ -10,11 +10,13 @@
 //! | compute an invariant on every trip round a loop | it is pinned before the loop | `loops` |
 //! | hoist work that is rare, or that finds no register | an operand is read from a slot | `loops` |
 //! | merge values across a call, and spill them | an operand is hidden | `repeats` |
+//! | lay out the exit of a loop before its body | the test is turned round | `exits` |
 //!
 //! No value changes, so each of these is right wherever it is done.
 
 mod chains;
 mod cost;
+mod exits;
 mod loops;
 mod repeats;
 
@@ -50,5 +52,14 @@ impl Placement {
             self.repeats.keep_apart(cx.func, graph, dominators);
         }
         self.chains.pin_values(cx.func, cx.cache.graph(cx.func));
+    }
+
+    /// It swaps edges, so it comes last, where nobody needs the graph again.
+    pub fn lay_out_loops(cx: &mut Context) {
+        if cx.cache.graph(cx.func).has_cycles() {
+            let flow = cx.cache.flow(cx.func);
+            exits::turn_exits(cx.func, flow);
+            cx.cache.invalidate(cx.func, Changed::Graph);
+        }
     }
 }

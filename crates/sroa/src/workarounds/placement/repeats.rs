@@ -54,11 +54,12 @@ impl Repeats {
                         continue;
                     }
                 };
+                if !matches!(pure_result(dfg, inst), Some((_, 1..WORTH_A_SPILL))) {
+                    continue;
+                }
                 let index = usize::from(literal(dfg, args[0]).is_some());
                 let [own, other] = [index, 1 - index].map(|it| resolved(dfg, args[it]));
-                if !matches!(pure_result(dfg, inst), Some((_, 1..WORTH_A_SPILL)))
-                    || literal(dfg, own).is_some()
-                {
+                if index == 1 && literal(dfg, own).is_some() {
                     continue;
                 }
                 let key = (opcode, own, literal(dfg, other).ok_or(other));
