@@ -319,6 +319,17 @@ impl Callees for WithLibrary<'_> {
     }
 }
 
+/// Whether a `call` has the signature of its `callee`, but for what `widen-arguments` has done to it.
+fn calls_as(call: &Signature, callee: &Signature) -> bool {
+    call == callee
+        || call.params.len() == callee.params.len() && {
+            let mut widened = callee.clone();
+            narrow_stack_arguments(&mut widened)
+                .for_each(|param| param.extension = ArgumentExtension::Uext);
+            *call == widened
+        }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -344,15 +355,4 @@ mod tests {
         let kept = (0..10).filter(|&index| library.entries.contains_key(&name(index)));
         assert_eq!(Vec::from_iter(kept), [6, 7, 8, 9]);
     }
-}
-
-/// Whether a `call` has the signature of its `callee`, but for what `widen-arguments` has done to it.
-fn calls_as(call: &Signature, callee: &Signature) -> bool {
-    call == callee
-        || call.params.len() == callee.params.len() && {
-            let mut widened = callee.clone();
-            narrow_stack_arguments(&mut widened)
-                .for_each(|param| param.extension = ArgumentExtension::Uext);
-            *call == widened
-        }
 }
