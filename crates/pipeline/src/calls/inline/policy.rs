@@ -12,6 +12,7 @@ use cranelift_sroa::calls::{
     Argument, CallSite, CallSites, Frames, destinations, float_operation, fold_inst, insts,
     resolved, taken_edge,
 };
+use std::cell::LazyCell;
 
 /// A call that is rarer than this is inlined only if that makes the code smaller.
 const COLD: f32 = 1.0 / 32.0;
@@ -123,7 +124,7 @@ fn assess<'a>(
     site: &CallSite,
     library: &WithLibrary<'a>,
     options: &Options,
-    takes_only_calls: bool,
+    takes_only_calls: impl Fn() -> bool,
     is_first_round: bool,
 ) -> Option<Candidate<'a>> {
     let callee = direct_callee(func, site.inst)?;
@@ -142,17 +143,22 @@ fn assess<'a>(
     }
     savings += promoted;
     // Its one copy then moves here.
-    if takes_only_calls
-        && site.frequency >= COLD
+    if site.frequency >= COLD
         && entry.is_ok_and(|entry| entry.only_caller.as_ref() == Some(&func.name))
+        && takes_only_calls()
     {
         savings += cost;
     }
-    let only_adds_code =
-        promoted == 0 && savings < cost && entry.is_ok_and(|entry| entry.is_emitted);
-    if let (true, Ok(body)) = (only_adds_code, body) {
-        cost +=
-            BLOCK_SURCHARGE * body.warm_blocks.saturating_sub(1) + CALL_SURCHARGE * body.warm_calls;
+    let stays = savings < cost && entry.is_ok_and(|entry| entry.is_emitted);
+    let only_adds_code = stays && promoted == 0;
+    if let (true, Ok(body)) = (stays, body) {
+        if only_adds_code {
+            cost += BLOCK_SURCHARGE * body.warm_blocks.saturating_sub(1);
+        }
+        // Its calls may keep as many of its own slots in memory as it frees here.
+        if only_adds_code || body.frame_bytes > 0 {
+            cost += CALL_SURCHARGE * body.warm_calls;
+        }
     }
     let warm = options
         .inline_threshold
@@ -245,9 +251,10 @@ impl Caller {
         if !sites.calls.iter().any(is_known) {
             return Default::default();
         }
-        let own_size = size(func);
+        let own_size = LazyCell::new(|| size(func));
         // A small function is better off inlined into its own callers than taking in a large one.
-        let takes_only_calls = (!self.is_shared || own_size > SMALL) && own_size < LARGEST_MERGER;
+        let takes_only_calls =
+            || (!self.is_shared || *own_size > SMALL) && *own_size < LARGEST_MERGER;
 
         let mut all: Vec<_> = sites
             .calls
@@ -279,7 +286,7 @@ impl Caller {
         let has_large_frame = slots > RECURSIVE_FRAME_ALLOWANCE;
         let code_left = self
             .code_left
-            .get_or_insert(own_size.saturating_add(CODE_ALLOWANCE));
+            .get_or_insert_with(|| own_size.saturating_add(CODE_ALLOWANCE));
 
         let mut best_first: Vec<_> = all
             .iter_mut()
