@@ -102,25 +102,20 @@ fn may_match(func: &Function, earlier: &Transfer, later: &Transfer) -> bool {
         && !(later.is_store && !earlier.is_store && is_step_from(&func.dfg, earlier, later))
 }
 
-/// No rule of Cranelift's finds one of these equal to another: a `stack_addr`, a parameter of the
-/// function and the result of a call.
+/// A `stack_addr` is never one value with a different one, or with a parameter of the function. Two
+/// parameters may become one, if the embedder inlines the function after us.
 fn are_in_different_places(func: &Function, a: &Transfer, b: &Transfer) -> bool {
-    let opaque = |access: &Transfer| {
-        let address = resolved(&func.dfg, access.address);
-        match func.dfg.value_def(address) {
-            ValueDef::Result(inst, _) => match func.dfg.insts[inst] {
-                InstructionData::StackAddr {
-                    stack_slot, offset, ..
-                } => Some(Err((stack_slot, offset))),
-                data => data.opcode().is_call().then_some(Ok(address)),
-            },
-            ValueDef::Param(block, _) => {
-                (Some(block) == func.layout.entry_block()).then_some(Ok(address))
-            }
-            ValueDef::Union(..) => None,
-        }
+    let place = |access: &Transfer| match func.dfg.value_def(resolved(&func.dfg, access.address)) {
+        ValueDef::Result(inst, _) => match func.dfg.insts[inst] {
+            InstructionData::StackAddr {
+                stack_slot, offset, ..
+            } => Some(Some((stack_slot, offset))),
+            _ => None,
+        },
+        ValueDef::Param(block, _) => (Some(block) == func.layout.entry_block()).then_some(None),
+        ValueDef::Union(..) => None,
     };
-    opaque(a).is_some_and(|a| opaque(b).is_some_and(|b| a != b))
+    place(a).is_some_and(|a| place(b).is_some_and(|b| a != b))
 }
 
 /// Whether `store` surely changes what `load` gave. Without a fence, x86-64 does the three at once.
