@@ -493,3 +493,31 @@ fn without(pass: Pass) -> Pipeline {
     pipeline.options.disabled.insert(pass);
     pipeline
 }
+
+#[test]
+fn calls_that_free_a_slot_together_all_fit_the_bound_on_growth() {
+    const CALLS: usize = 60;
+    // A third of the callee is accesses, and all its copies are far past the plain bound.
+    let steps = String::from_iter((1..=12).map(|step| {
+        format!(
+            "v{step}0 = load.i64 v0
+            v{step}1 = imul v{step}0, v{step}0
+            v{step}2 = iadd v{step}1, v{step}0
+            v{step}3 = imul v{step}2, v{step}1
+            v{step}4 = isub v{step}3, v{step}0
+            store v{step}4, v0\n"
+        )
+    }));
+    let callee = format!("function u0:0(i64) {{\nblock0(v0: i64):\n{steps}return\n}}");
+    let caller = SQUARE.replace("call fn0(v1)", &"call fn0(v1)\n".repeat(CALLS));
+
+    let mut module = jit();
+    define_text(&mut module, &callee);
+    let id = define_text(&mut module, &caller);
+    assert_eq!(last_decisions(&module), [Inlined; CALLS]);
+    let step = |x: i64, _| {
+        let square = x.wrapping_mul(x);
+        square.wrapping_add(x).wrapping_mul(square).wrapping_sub(x)
+    };
+    assert_eq!(call(&mut module, id, 3), (0..12 * CALLS).fold(3, step));
+}

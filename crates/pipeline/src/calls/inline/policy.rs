@@ -32,8 +32,8 @@ const CALL_SURCHARGE: u32 = 5;
 const LARGEST_MERGER: u32 = 3000;
 /// What a caller may grow by, beside doubling.
 const CODE_ALLOWANCE: u32 = 1500;
-/// How many times as much of that a call may take whose callee mostly works on a slot.
-const PROMOTION_DISCOUNT: u32 = 4;
+/// The part of its growth that a call is spared if half its cost is promoted accesses.
+const PROMOTION_DISCOUNT: f32 = 0.75;
 /// What a caller's frame may grow by, beside a quarter.
 const FRAME_ALLOWANCE: u64 = 1024;
 /// The same for one that may recur, and would pay at every level.
@@ -301,9 +301,8 @@ impl Caller {
             // Each takes something, or calls that only break even could multiply without end.
             let mut growth = call.growth().max(call.report.cost / 4);
             // The slot is freed only if all such calls are inlined.
-            if 2 * call.promoted >= call.report.cost {
-                growth = growth.div_ceil(PROMOTION_DISCOUNT);
-            }
+            let share = (2.0 * call.promoted as f32 / call.report.cost.max(1) as f32).min(1.0);
+            growth -= (growth as f32 * share * PROMOTION_DISCOUNT) as u32;
             // Each call of the body gets a copy of each handler.
             let handlers = destinations(func, call.report.inst).len().saturating_sub(2) as u32;
             growth = growth.max(body.bulk / 32).saturating_add(
