@@ -160,6 +160,7 @@ impl<'a> Generator<'a> {
     /// An object, of `shape` if that is given, reached by one of the program's routes.
     pub(super) fn place(&mut self, shape: Option<usize>, writable: bool) -> Place {
         let mut place = self.in_scope(shape, writable);
+        let mut may_be_constant = place.is_constant;
         for _ in 0..3 {
             let address = match self.pick(&self.program.style.routes) {
                 Route::Direct => break,
@@ -189,13 +190,15 @@ impl<'a> Generator<'a> {
                 }
                 route @ (Route::Select | Route::Branch) => {
                     let other = self.in_scope(Some(place.shape), writable);
+                    may_be_constant |= other.is_constant;
                     let choices = [place, other].map(|place| self.address(place, 0));
                     let condition = self.condition();
                     self.choose(route, condition, choices)
                 }
             };
             place = Place::new(Base::Value(address), place.shape);
-            if self.chance(30) {
+            // A later statement would take it to be writable.
+            if self.chance(30) && !may_be_constant {
                 self.places.push(place);
             }
         }

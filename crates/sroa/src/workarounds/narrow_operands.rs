@@ -24,6 +24,7 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentExtension, Function, Inst, InstBuilder, Opcode, Value, ValueDef, types,
 };
+use cranelift_codegen::isa::CallConv;
 use smallvec::{SmallVec, smallvec};
 
 /// How many values, and how many edges of each, are looked at for where an operand comes from.
@@ -71,7 +72,7 @@ impl NarrowOperands {
                     operand,
                     value,
                     is_result,
-                    is_extended_otherwise: extension_of(func, value) == Some(other),
+                    is_extended_otherwise: extension_of(func, value, target) == Some(other),
                 });
             }
         });
@@ -219,17 +220,19 @@ fn loads_sign(target: Target) -> bool {
     target.backend == Backend::Riscv64
 }
 
-/// What its signature says of `value`, if that is a parameter of the function or the result of a call.
-fn extension_of(func: &Function, value: Value) -> Option<ArgumentExtension> {
-    let (all, index) = match func.dfg.value_def(value) {
+/// What its signature does to `value`, if that is a parameter of the function or the result of a call.
+fn extension_of(func: &Function, value: Value, target: Target) -> Option<ArgumentExtension> {
+    let (call_conv, param) = match func.dfg.value_def(value) {
         ValueDef::Param(block, index) if Some(block) == func.layout.entry_block() => {
-            (&func.signature.params, index)
+            (func.signature.call_conv, func.signature.params.get(index)?)
         }
-        ValueDef::Result(inst, index) => (
-            &func.dfg.signatures[func.dfg.call_signature(inst)?].returns,
-            index,
-        ),
+        ValueDef::Result(inst, index) => {
+            let signature = &func.dfg.signatures[func.dfg.call_signature(inst)?];
+            (signature.call_conv, signature.returns.get(index)?)
+        }
         _ => return None,
     };
-    Some(all.get(index)?.extension)
+    // On AArch64, only Apple's convention heeds the attribute.
+    (target.backend != Backend::Aarch64 || call_conv == CallConv::AppleAarch64)
+        .then_some(param.extension)
 }
