@@ -27,8 +27,9 @@ use crate::version::{PLAIN_STORES_ARE_FENCES, VERSION};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::{
-    DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, ValueDef,
+    DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, StackSlot, ValueDef,
 };
 
 /// After so many accesses, a fence is cheaper than a longer search.
@@ -105,15 +106,22 @@ fn may_match(func: &Function, earlier: &Transfer, later: &Transfer) -> bool {
 /// A `stack_addr` is never one value with a different one, or with a parameter of the function. Two
 /// parameters may become one, if the embedder inlines the function after us.
 fn are_in_different_places(func: &Function, a: &Transfer, b: &Transfer) -> bool {
+    #[derive(PartialEq)]
+    enum Place {
+        Slot(StackSlot, Offset32),
+        AnyParameter,
+    }
     let place = |access: &Transfer| match func.dfg.value_def(resolved(&func.dfg, access.address)) {
         ValueDef::Result(inst, _) => match func.dfg.insts[inst] {
             InstructionData::StackAddr {
                 stack_slot, offset, ..
-            } => Some(Some((stack_slot, offset))),
+            } => Some(Place::Slot(stack_slot, offset)),
             _ => None,
         },
-        ValueDef::Param(block, _) => (Some(block) == func.layout.entry_block()).then_some(None),
-        ValueDef::Union(..) => None,
+        ValueDef::Param(block, _) if Some(block) == func.layout.entry_block() => {
+            Some(Place::AnyParameter)
+        }
+        _ => None,
     };
     place(a).is_some_and(|a| place(b).is_some_and(|b| a != b))
 }

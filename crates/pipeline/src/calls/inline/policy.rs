@@ -24,9 +24,10 @@ const HOT_THRESHOLD: u32 = 80;
 const SMALL: u32 = 100;
 /// A promoted access is worth more than its own instruction: the backend sees through it.
 const ACCESS_BONUS: u32 = 3;
-/// What each block after the first, and each call, adds to the cost of a callee that stays where it is
-/// and frees no slot. They take most of Cranelift's time, and make the saved call matter less.
+/// What each block after the first adds to the cost of a callee that stays where it is and frees no
+/// slot. Blocks and calls take most of Cranelift's time, and make the saved call matter less.
 const BLOCK_SURCHARGE: u32 = 2;
+/// The same for each of its calls, and for those of a callee that stays and has slots of its own.
 const CALL_SURCHARGE: u32 = 5;
 /// No larger function takes in another just for being its only caller.
 const LARGEST_MERGER: u32 = 3000;
